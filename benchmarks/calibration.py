@@ -13,9 +13,9 @@ import simulations as sim
 from scipy import stats
 
 from gpudiff import differential_correlation, differential_expression
-from gpudiff.correlation import adaptive
+from gpudiff.correlation.models import adaptive
 from gpudiff.expression.stability import resample
-from gpudiff.study import open_study
+from gpudiff.study import Inputs, open_study
 
 STATISTICS = ("emd", "ks", "cvm", "omnibus")
 VARIANTS = {
@@ -40,7 +40,7 @@ def run(function, null, rng, n_features, **keywords):
 
 def bootstrapped(rng, m):
     x, groups, _ = sim.plain(rng, m)
-    study = resample(open_study(x, groups), rng)
+    study = resample(open_study(Inputs(x, groups)), rng)
     return x[:, study.matrix.columns], study.design.labels, {"unit": study.design.units}
 
 

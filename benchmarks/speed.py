@@ -13,7 +13,7 @@ from scipy import stats
 from threadpoolctl import threadpool_limits
 
 import gpudiff
-from gpudiff.runtime import allowed_cores
+from gpudiff._core.runtime import allowed_cores
 
 expression = partial(gpudiff.differential_expression, device="cpu", progress=False)
 correlation = partial(gpudiff.differential_correlation, device="cpu", progress=False)

@@ -10,8 +10,8 @@ from markupsafe import Markup
 
 import gpudiff
 from gpudiff import InputError
+from gpudiff._core.notes import worded
 from gpudiff.report import render, write_report
-from gpudiff.report.notes import page_notes
 from gpudiff.report.tables import page_table
 
 SETS = {"<u>planted</u>": examples.HOSTILE, "quiet": ["g30", "g31"]}
@@ -101,7 +101,7 @@ def test_notes_name_no_arguments_or_methods():
         genes = gpudiff.differential_expression(data, groups, permutations=0, fdr="median")
     python = r"\.skipped|\w\(\)|\w=|Raise top|^data |^pairs "
     assert sum(bool(re.search(python, note)) for note in pairs.notes + genes.notes) == 6
-    assert not [note for note in page_notes(pairs) + page_notes(genes) if re.search(python, note)]
+    assert not [x for x in pairs.notes + genes.notes if re.search(python, worded(x, "page"))]
     text = words(render(pairs))
     assert "Skipped 1 feature; the reasons are listed below the table." in text
     assert "significant_pairs" not in text

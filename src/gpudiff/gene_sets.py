@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpudiff._core.fdr import benjamini_hochberg
 from gpudiff.correlation import CorrelationResult
+from gpudiff.correlation.edges import all_edges, edges_at
 from gpudiff.errors import InputError, some_of
 from gpudiff.expression import ExpressionResult
-from gpudiff.fdr import benjamini_hochberg
-from gpudiff.network import all_edges, edges_at
 
 __all__ = ["Enrichment", "enrich"]
 

@@ -13,11 +13,11 @@ from scipy import sparse
 from gpudiff import differential_correlation
 from gpudiff.backends import Backend, select_backend
 from gpudiff.expression.blocks import Block, Scan
-from gpudiff.study import open_study
+from gpudiff.study import Inputs, open_study
 
 
 def null_scores(backend, x, groups, keywords, statistic, permutations, enumerate_up_to=0):
-    scan = Scan.plan(open_study(x, groups, **keywords), statistic, None, 3, enumerate_up_to)
+    scan = Scan.plan(open_study(Inputs(x, groups, **keywords)), statistic, None, 3, enumerate_up_to)
     features = np.arange(x.shape[0])
     with backend.activate():
         block = Block(scan, backend, features)

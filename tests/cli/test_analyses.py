@@ -13,7 +13,7 @@ from scipy import sparse
 
 import gpudiff
 from gpudiff import outliers, preparation
-from gpudiff.cli import options
+from gpudiff.cli.options import features, pairs
 from gpudiff.io import single_cell
 
 EXPRESSION = "expression m.tsv --samples s.tsv --group state -o out.tsv"
@@ -36,7 +36,7 @@ def assert_written(path, table):
 
 @pytest.mark.parametrize(
     ("analysis", "offered"),
-    [("expression", options.EXPRESSION), ("correlation", options.CORRELATION)],
+    [("expression", features.OPTIONS), ("correlation", pairs.OPTIONS)],
 )
 def test_every_keyword_has_an_option(analysis, offered):
     keywords = inspect.signature(getattr(gpudiff, f"differential_{analysis}")).parameters

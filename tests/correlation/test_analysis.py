@@ -13,9 +13,9 @@ from scipy import sparse, stats
 
 from gpudiff import InputError, differential_correlation
 from gpudiff.backends import select_backend
-from gpudiff.correlation.shifts import Shifts
-from gpudiff.permutations import Slots
+from gpudiff.correlation.null.shifts import Shifts
 from gpudiff.study import Design
+from gpudiff.study.labellings import Slots
 
 PAIR = ["feature_a", "feature_b"]
 

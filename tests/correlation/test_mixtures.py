@@ -5,7 +5,7 @@ from scipy import stats
 
 from gpudiff import differential_correlation
 from gpudiff.backends import select_backend, to_host
-from gpudiff.correlation.weights import fit_weights
+from gpudiff.correlation.models.weights import fit_weights
 
 
 def test_newton_weights_equal_plain_em_run_to_its_limit(device):

@@ -2,7 +2,7 @@ import numpy as np
 from numpy.testing import assert_array_equal
 
 from gpudiff.backends import select_backend, to_host
-from gpudiff.correlation import ties
+from gpudiff.correlation.measures import ties
 
 
 def test_permuted_groups_take_the_real_groups_values(device):

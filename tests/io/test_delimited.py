@@ -9,7 +9,8 @@ import zipfile
 import numpy as np
 import pytest
 
-from gpudiff import InputError, limits
+from gpudiff import InputError
+from gpudiff._core import memory as limits
 from gpudiff.io import delimited, read_dataset, read_matrix
 
 CLEAN = "gene\tS1\tS2\tS3\tS4\nA\t1.5\t-2\t3\t4\nB\t5\t6.25\tNA\t8\nC\t9\t10\t11\t1200\n"

@@ -6,8 +6,9 @@ import pandas as pd
 import pytest
 
 from gpudiff import InputError
-from gpudiff.io import write_table, writing
-from gpudiff.io.atomic import Outputs
+from gpudiff.io import write_table
+from gpudiff.io.export import writing
+from gpudiff.io.export.atomic import Outputs
 
 NAMES = ["NA", "007", "β", 'a,"b"\tc', "-1.5", "=SUM(A1)", "+x", "-x", "@x", "{=A1}"]
 TABLE = pd.DataFrame({"feature": NAMES, "score": [np.nan, np.inf, *np.arange(8) / -3], "n": 3})

@@ -10,7 +10,7 @@ import numpy as np
 from array_api_compat import is_cupy_array
 from numpy.typing import NDArray
 
-from gpudiff.arrays import Array, Namespace, midranks, spans
+from gpudiff._core.arrays import Array, Namespace, midranks, spans
 from gpudiff.backends import scan, tiles
 from gpudiff.backends.scan import Fold, Walks
 from gpudiff.backends.tiles import Hits, PairBlock

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import Any
 
-from gpudiff.arrays import Array, Namespace
+from gpudiff._core.arrays import Array, Namespace
 from gpudiff.backends import scan, shuffle
 from gpudiff.backends.scan import Fold
 from gpudiff.backends.tiles import CellFormula

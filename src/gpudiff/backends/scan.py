@@ -6,7 +6,7 @@ from itertools import combinations
 
 from array_api_compat import array_namespace
 
-from gpudiff.arrays import Array, Namespace, look_up, spans
+from gpudiff._core.arrays import Array, Namespace, look_up, spans
 from gpudiff.backends.shuffle import Shuffle, labellings
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from array_api_compat import array_namespace
 
-from gpudiff.arrays import Array, Namespace
+from gpudiff._core.arrays import Array, Namespace
 
 MAX_PERMUTATIONS = 2**32 - 2**10
 EXACT_IN_FLOAT32 = 2**24

@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from array_api_compat import array_namespace
 
-from gpudiff.arrays import Array, Namespace, look_up, spans
+from gpudiff._core.arrays import Array, Namespace, look_up, spans
 
 TILE_MULTIPLE = 384
 """Blocks start at multiples of this, and CPU tiles divide it."""

@@ -8,6 +8,8 @@ import click
 from gpudiff import __version__
 from gpudiff.cli import options
 from gpudiff.cli.console import Commands
+from gpudiff.cli.options.features import OPTIONS as FEATURE_OPTIONS
+from gpudiff.cli.options.pairs import OPTIONS as PAIR_OPTIONS
 
 
 @click.group(
@@ -40,7 +42,7 @@ def demo(folder: Path) -> None:
 
 @main.command(cls=options.SectionedCommand)
 @click.argument("matrix", type=options.PATH)
-@options.with_options(options.EXPRESSION)
+@options.with_options(FEATURE_OPTIONS)
 def expression(**given: Any) -> None:
     """Find features whose distribution differs between groups.
 
@@ -49,15 +51,15 @@ def expression(**given: Any) -> None:
     \b
     gpudiff expression matrix.tsv --samples sheet.tsv --group status -o genes.tsv
     """
-    from gpudiff.cli.analyses import run_expression
+    from gpudiff.cli.features import run_expression
 
-    run_expression(options.by_section(given, options.EXPRESSION))
+    run_expression(options.by_section(given, FEATURE_OPTIONS))
 
 
 @main.command(cls=options.SectionedCommand, short_help="Find pairs whose correlation differs.")
 @click.argument("matrix", type=options.PATH)
 @click.argument("other", type=options.PATH, required=False)
-@options.with_options(options.CORRELATION)
+@options.with_options(PAIR_OPTIONS)
 def correlation(**given: Any) -> None:
     """Find pairs of features whose correlation differs between two groups.
 
@@ -67,15 +69,15 @@ def correlation(**given: Any) -> None:
     \b
     gpudiff correlation matrix.tsv --samples sheet.tsv --group status -o pairs.tsv
     """
-    from gpudiff.cli.analyses import run_correlation
+    from gpudiff.cli.pairs import run_correlation
 
-    run_correlation(options.by_section(given, options.CORRELATION))
+    run_correlation(options.by_section(given, PAIR_OPTIONS))
 
 
 @main.command()
 def info() -> None:
     """Show the versions and devices that gpudiff finds."""
-    from gpudiff.diagnosis import describe
+    from gpudiff.cli.diagnosis import describe
 
     lines = describe()
     width = max(len(name) for name, _ in lines)

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from gpudiff._core.notes import worded
 from gpudiff.errors import InputError
 
 
@@ -26,7 +27,7 @@ class Commands(click.Group):
                 warnings.showwarning = _show_warning
                 return super().invoke(ctx)
         except InputError as error:
-            say(f"Error: {error}")
+            say(f"Error: {worded(error, 'command')}")
             ctx.exit(2)
         except MemoryError:
             say("Error: out of memory. Use a larger machine, or fewer features or --threads.")

@@ -1,4 +1,4 @@
-"""Read and prepare everything that a request names, before any computing starts."""
+"""Read everything that a request names, before any computing starts."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,13 +9,14 @@ import pandas as pd
 from gpudiff import io
 from gpudiff.cli.console import say
 from gpudiff.cli.options import Request
-from gpudiff.cli.repeats import Repeats, feature_names
 from gpudiff.correlation.measures import MEASURES
 from gpudiff.correlation.pipeline import METHODS
 from gpudiff.errors import InputError, check_choice, some_of
 from gpudiff.expression.statistics import STATISTICS
 from gpudiff.io import single_cell
+from gpudiff.study.repeats import Repeats
 
+_PASSED_ON = "compare", "reference", "trend", "layer", "counts"
 _REQUIRES = {
     "gene_map": "gene_sets",
     "hub": "gene_sets",
@@ -37,6 +38,10 @@ class Inputs:
     gene_map: "pd.Series[str] | None" = None
     preparation: list[str] = field(default_factory=list)
     removed: list[pd.DataFrame] = field(default_factory=list)
+
+
+def feature_names(data: Any) -> "pd.Index[str]":
+    return data.index if isinstance(data, pd.DataFrame) else data.var_names
 
 
 def check_combinations(request: Request) -> None:
@@ -62,7 +67,7 @@ def read_inputs(request: Request) -> Inputs:
     design, output = request.design, request.output
     gene_sets = io.read_gmt(output["gene_sets"]) if "gene_sets" in output else None
     gene_map = io.read_gene_map(output["gene_map"]) if "gene_map" in output else None
-    labels = {name: design[name] for name in ("strata", "unit") if name in design}
+    labels = {name: design[name] for name in ("by", "strata", "unit") if name in design}
     covariates = list(design.get("covariates", ()))
     dataset = io.read_dataset(
         **request.files,
@@ -82,12 +87,17 @@ def read_inputs(request: Request) -> Inputs:
         labels | {"groups": dataset.group} | ({"covariates": covariates} if covariates else {})
     )
     keywords = {key: dataset.samples[name] if is_frame else name for key, name in columns.items()}
-    keywords |= {name: design[name] for name in ("compare", "layer") if name in design}
+    keywords |= {name: design[name] for name in _PASSED_ON if name in design}
     if "independent" in design:
         keywords["unit"] = False
 
     matrices = [data for data in (dataset.data, dataset.other) if data is not None]
-    repeats = Repeats(matrices)
+    # Aliases are given before any filter, so that an occurrence counts the file's own rows.
+    repeats = Repeats(map(feature_names, matrices))
+    for data in matrices:
+        if not (names := feature_names(data)).is_unique:
+            axis = "index" if isinstance(data, pd.DataFrame) else "var_names"
+            setattr(data, axis, repeats.distinct(names))
     if "pairs" in request.method:
         keywords["pairs"] = repeats.pairs(io.read_pairs(request.method["pairs"], repeats.features))
     if "hub" in output and not any(output["hub"] in feature_names(data) for data in matrices):
@@ -115,48 +125,3 @@ def _check_overlap(
             f"are {some_of(sorted(genes or features))}. Use sets with the same kind of name, or "
             "map the features to genes with --gene-map."
         )
-
-
-def prepare(inputs: Inputs, steps: dict[str, Any]) -> None:
-    """Apply the steps that were asked for to each matrix, in the order that ``--help`` lists."""
-    if not steps:
-        return
-    from gpudiff import outliers, preparation
-
-    limits = {
-        name: steps[f"filter_{name}"]
-        for name in ("minimum", "fraction")
-        if f"filter_{name}" in steps
-    }
-    for position in range(len(inputs.matrices)):
-        data, removed = inputs.matrices[position], []
-        layer: dict[str, Any] = {"layer": inputs.keywords.get("layer")} if position == 0 else {}
-        done = []
-        if "cpm" in steps:
-            data = preparation.cpm(data, **layer)
-            done.append("Each sample was scaled to counts per million.")
-        if "filter_low" in steps:
-            data, low = preparation.filter_low(data, **limits, **layer)
-            removed.append(low)
-            done.append(f"Features removed for low values: {len(low):,}.")
-        if "log2" in steps:
-            data = preparation.log2(data, **layer)
-            done.append("Values were transformed to log2(x + 1).")
-        if "quantile_normalize" in steps:
-            data = preparation.quantile_normalize(data, **layer)
-            done.append("Samples were quantile normalised.")
-        if method := steps.get("outliers"):
-            compare = inputs.keywords.get("compare")
-            data, outlying = outliers.filter_outliers(
-                data, inputs.groups, method, compare=compare, **layer
-            )
-            removed.append(outlying)
-            count = outlying["feature"].nunique()
-            done.append(f"Features removed by the {method} outlier filter: {count:,}.")
-        if len(inputs.matrices) > 1:
-            done = [f"Matrix {position + 1}: {step}" for step in done]
-            removed = [table.assign(matrix=position + 1) for table in removed]
-        inputs.matrices[position] = data
-        inputs.preparation += done
-        inputs.removed += removed
-    say(*inputs.preparation)

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from gpudiff.io.atomic import Outputs
-from gpudiff.io.writing import stage_table, table_extension
+from gpudiff.io.export.atomic import Outputs
+from gpudiff.io.export.writing import stage_table, table_extension
 
 
 def companions(table: Path, kinds: Iterable[str]) -> dict[str, Path]:

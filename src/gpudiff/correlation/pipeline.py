@@ -5,27 +5,30 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudiff.arguments import RunOptions
-from gpudiff.correlation import sparcc
-from gpudiff.correlation.adaptive import AdaptiveMixture
-from gpudiff.correlation.aligning import align
-from gpudiff.correlation.classical import TESTS, ClassicalTest
-from gpudiff.correlation.discordant import DiscordantMixture
-from gpudiff.correlation.formulas import MIN_SAMPLES, z_variance
-from gpudiff.correlation.grid import Grid
-from gpudiff.correlation.measures import MEASURES
-from gpudiff.correlation.mixture import Mixture
-from gpudiff.correlation.passes import Pairs, design_constants
-from gpudiff.correlation.regions import Region
-from gpudiff.correlation.selection import Rows, Verdicts
-from gpudiff.correlation.shifts import Shifts
-from gpudiff.correlation.significance import Permutations, permutation_qvalues, posterior_qvalues
+from gpudiff._core.memory import check_fits
+from gpudiff._core.options import RunOptions
+from gpudiff._core.runtime import Runtime
+from gpudiff.correlation.measures import MEASURES, sparcc
+from gpudiff.correlation.models.adaptive import AdaptiveMixture
+from gpudiff.correlation.models.classical import TESTS, ClassicalTest
+from gpudiff.correlation.models.discordant import DiscordantMixture
+from gpudiff.correlation.models.mixture import Mixture
+from gpudiff.correlation.null.pooling import align
+from gpudiff.correlation.null.shifts import Shifts
+from gpudiff.correlation.null.significance import (
+    Permutations,
+    permutation_qvalues,
+    posterior_qvalues,
+)
+from gpudiff.correlation.pairs.formulas import MIN_SAMPLES, z_variance
+from gpudiff.correlation.pairs.grid import Grid
+from gpudiff.correlation.pairs.passes import Pairs, design_constants
+from gpudiff.correlation.pairs.regions import Region
+from gpudiff.correlation.pairs.selection import Rows, Verdicts
 from gpudiff.errors import InputError
-from gpudiff.limits import check_fits
-from gpudiff.permutations import Slots
-from gpudiff.runtime import Runtime
 from gpudiff.study import Study
-from gpudiff.study.confounding import adjusting_covariates
+from gpudiff.study.covariates import adjusting_covariates
+from gpudiff.study.labellings import Slots
 from gpudiff.study.matrix import Indices
 
 METHODS = ("adaptive", "discordant", *TESTS)

@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpudiff.arguments import RunOptions
-from gpudiff.correlation.formulas import Moments
-from gpudiff.correlation.grid import Grid
-from gpudiff.correlation.mixture import Mixture
-from gpudiff.correlation.selection import Rows, Verdicts
+from gpudiff._core.result import Result
+from gpudiff._core.runtime import open_runtime
+from gpudiff.correlation.models.mixture import Mixture
+from gpudiff.correlation.pairs.formulas import Moments
+from gpudiff.correlation.pairs.grid import Grid
+from gpudiff.correlation.pairs.selection import Rows, Verdicts
 from gpudiff.correlation.tables import Tables
 from gpudiff.errors import InputError, counted
-from gpudiff.result import Result
-from gpudiff.runtime import open_runtime
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -48,13 +47,12 @@ class CorrelationResult(Result):
     skipped: pd.DataFrame
     _verdicts: Verdicts = field(kw_only=True)
     _tables: Tables = field(kw_only=True)
-    _options: RunOptions = field(kw_only=True)
 
     def significant_pairs(self) -> Iterator[pd.DataFrame]:
         """Yield every significant pair in bounded memory, as pieces of the table in any order."""
         if self.n_significant == 0:
             return iter([self.table.head(0)])
-        return map(self._tables.of_pairs, self._significant_rows())
+        return map(self._repeats.restore, map(self._tables.of_pairs, self._significant_rows()))
 
     def density(self) -> pd.DataFrame:
         """Count all the pairs on a fine grid: ``r_1, r_2, n_pairs, n_significant`` for each cell.

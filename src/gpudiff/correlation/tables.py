@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpudiff.correlation.mixture import KIND_OF_PATTERN, KINDS, PATTERNS
-from gpudiff.correlation.passes import Pairs
-from gpudiff.correlation.selection import Rows
-from gpudiff.correlation.significance import posterior
+from gpudiff.correlation.models.mixture import KIND_OF_PATTERN, KINDS, PATTERNS
+from gpudiff.correlation.null.significance import posterior
+from gpudiff.correlation.pairs.passes import Pairs
+from gpudiff.correlation.pairs.selection import Rows
 from gpudiff.study import Study
 from gpudiff.study.matrix import Indices
 

@@ -1,31 +1,39 @@
 """`differential_expression`: check the arguments, run the tests, and say what limits them."""
 
 import math
-import time
 import warnings
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from gpudiff.arguments import RunOptions, permutation_count
+from gpudiff._core.driver import Analysis, Run, drive, long_table
+from gpudiff._core.fdr import benjamini_hochberg
+from gpudiff._core.memory import check_fits
+from gpudiff._core.notes import Wording
+from gpudiff._core.options import RunOptions, permutation_count
 from gpudiff.backends import Backend
 from gpudiff.errors import InputError, check_choice, counted
 from gpudiff.expression.blocks import Scan
-from gpudiff.expression.depth import check_equal_depth
 from gpudiff.expression.result import ExpressionResult
 from gpudiff.expression.statistics import STATISTICS
-from gpudiff.expression.tables import Settings, best_first, make_tables
-from gpudiff.limits import check_fits
-from gpudiff.result import make_record, study_notes
-from gpudiff.runtime import open_runtime
-from gpudiff.study import open_study
+from gpudiff.expression.tables import Pairwise, Settings, best_first, make_tables
+from gpudiff.study import Inputs, Study
+from gpudiff.study.contrasts import Contrast
 
-_MEDIAN_WARNING = (
+_MEDIAN_IS_NO_FDR = Wording(
+    "published_qvalue",
     "fdr='median' is EMDomics' published q-value. It is not a false discovery rate: it calls many "
-    "features of pure noise. Use it only to reproduce published work."
+    "features of pure noise. Use it only to reproduce published work.",
+    page="",
+)
+_NO_PERMUTATIONS = Wording(
+    "no_permutations",
+    "With permutations=0 there are no p-values, so nothing can be called.",
+    page="Without permutations there are no p-values, so nothing can be called.",
 )
 
 
@@ -34,6 +42,9 @@ def differential_expression(
     groups: Any,
     *,
     compare: Sequence[Hashable] | None = None,
+    reference: Hashable = None,
+    by: Any = None,
+    trend: bool = False,
     strata: Any = None,
     unit: Any = None,
     covariates: Any = None,
@@ -61,6 +72,14 @@ def differential_expression(
         a string names an ``obs`` column. Samples with no label are left out and counted.
     compare : list, optional
         The groups to use, reference first. By default all, in category order or else sorted.
+    reference : group or "rest", optional
+        Test every other group against this one, or each group against all the others. The table
+        is then long, with a ``group`` column.
+    by : like `groups`, optional
+        Run within each level, such as a cell type. The table is then long, with a ``subset``
+        column. A level that cannot be tested is noted, and the rest go on.
+    trend : bool
+        Test for a change along `groups`, which holds numbers or ordered categories.
     strata : like `groups`, optional
         Labels are permuted only within a stratum, such as a batch or a patient.
     unit : like `groups`, or False, optional
@@ -115,7 +134,6 @@ def differential_expression(
     >>> sorted(result.table["feature"][:3])
     ['1635_at', '1636_g_at', '39730_at']
     """
-    started = time.perf_counter()
     check_choice("statistic", statistic, STATISTICS)
     check_choice("fdr", fdr, ("bh", "median"))
     if bin_width is not None and not (
@@ -126,44 +144,67 @@ def differential_expression(
     options = RunOptions.checked(alpha, rng, device, threads, client, progress)
     count = permutation_count(permutations)
     settings = Settings(statistic, bin_width, count, fdr, options.alpha, options.seed)
-    study = open_study(
-        data, groups, compare=compare, strata=strata, unit=unit, covariates=covariates, layer=layer
-    )
-    scan = settings.scan(study)
-    n_tables = math.comb(len(study.design.names), 2)
-    check_fits(
-        300 * n_tables * len(study.matrix.features) + 64 * settings.schedule.median_over,
-        "The result",
-        "Compare fewer groups or features, or ask for fewer permutations.",
-    )
-    with open_runtime(options, study.matrix.source) as runtime:
-        if check_depth:
-            runtime.within_memory(lambda: check_equal_depth(study, runtime.backend))
-        table, pairwise = runtime.within_memory(lambda: make_tables(scan, settings, runtime))
-    notes = study_notes(study) + _limitations(table, scan, settings)
-    if fdr == "median":
-        warnings.warn(_MEDIAN_WARNING, stacklevel=2)
-        notes.append(_MEDIAN_WARNING)
-    table = best_first(table, scan)
-    pairwise = {pair: best_first(x, scan) for pair, x in pairwise.items()}
-    record = make_record(
-        "expression",
-        study,
-        options,
-        runtime.workers.device,
-        time.perf_counter() - started,
-        statistic=statistic,
-        bin_width=bin_width,
-        permutations="auto" if count is None else count,
-        fdr=fdr,
+    inputs = Inputs(
+        data,
+        groups,
+        compare=compare,
+        reference=reference,
+        by=by,
+        trend=trend,
+        strata=strata,
+        unit=unit,
+        covariates=covariates,
         layer=layer,
         check_depth=bool(check_depth),
     )
-    n_significant = int((table["qvalue"] <= alpha).sum())
-    return ExpressionResult(
-        table, n_significant, record, notes, pairwise,
-        _study=study, _settings=settings, _options=options,
-    )  # fmt: skip
+    result = drive(FeatureTests(settings), inputs, options)
+    if fdr == "median":
+        warnings.warn(_MEDIAN_IS_NO_FDR(), stacklevel=2)
+    return result
+
+
+@dataclass(frozen=True)
+class FeatureTests(Analysis[tuple[pd.DataFrame, Pairwise], ExpressionResult]):
+    """A test of each feature, in each contrast."""
+
+    name = "expression"
+    settings: Settings
+
+    def run(self, study: Study, contrast: Contrast, run: Run) -> tuple[pd.DataFrame, Pairwise]:
+        settings = self.settings
+        scan = settings.scan(study)
+        n_tables = math.comb(len(study.design.names), 2)
+        check_fits(
+            300 * n_tables * len(study.matrix.features) + 64 * settings.schedule.median_over,
+            "The result",
+            "Compare fewer groups or features, or ask for fewer permutations.",
+        )
+        table, pairwise = make_tables(scan, settings, run.runtime)
+        run.note(contrast, *_limitations(table, scan, settings))
+        return best_first(table, scan), {pair: best_first(x, scan) for pair, x in pairwise.items()}
+
+    def join(
+        self, parts: dict[Contrast, tuple[pd.DataFrame, Pairwise]], run: Run
+    ) -> ExpressionResult:
+        settings = self.settings
+        table, pairwise = parts.get(Contrast(), (None, {}))
+        if table is None:
+            table = long_table({contrast: part[0] for contrast, part in parts.items()})
+            table.insert([*table].index("qvalue") + 1, "qvalue_within", table["qvalue"])
+            table["qvalue"] = benjamini_hochberg(table["pvalue"].to_numpy())
+            table = table.sort_values("pvalue", kind="stable", ignore_index=True)
+        if settings.fdr == "median":
+            run.note(Contrast(), _MEDIAN_IS_NO_FDR())
+        run.arguments |= {
+            "statistic": settings.statistic,
+            "bin_width": settings.bin_width,
+            "permutations": "auto" if settings.permutations is None else settings.permutations,
+            "fdr": settings.fdr,
+        }
+        n_significant = int((table["qvalue"] <= settings.alpha).sum())
+        return ExpressionResult(
+            table, n_significant, pairwise=pairwise, _settings=settings, **run.shared_fields()
+        )
 
 
 def _limitations(table: pd.DataFrame, scan: Scan, settings: Settings) -> list[str]:
@@ -172,7 +213,7 @@ def _limitations(table: pd.DataFrame, scan: Scan, settings: Settings) -> list[st
     notes = [f"Did not test {counted(n, 'feature')}: {reason}." for reason, n in reasons.items()]
     n_tested, alpha, count = len(table) - reasons.sum(), settings.alpha, settings.permutations
     if count == 0:
-        return [*notes, "With permutations=0 there are no p-values, so nothing can be called."]
+        return [*notes, _NO_PERMUTATIONS()]
     smallest = scan.slots.smallest_pvalue
     cause, remedy = f"This design has only {scan.slots.ways:,.0f} labellings", "samples or units"
     if count is not None and count < scan.slots.ways and 1 / (count + 1) > smallest:

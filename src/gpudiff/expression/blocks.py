@@ -12,14 +12,14 @@ import numpy as np
 from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
-from gpudiff.arrays import Array, residuals, row_medians, take_rows
+from gpudiff._core.arrays import Array, residuals, row_medians, take_rows
 from gpudiff.backends import Backend, Capacity, to_host
 from gpudiff.backends.scan import Fold, Walks, running_sums, weigh
 from gpudiff.expression.covariates import condition_on_covariates
 from gpudiff.expression.ordering import Ordered, order_dense, order_sparse
 from gpudiff.expression.statistics import STATISTICS, binned
-from gpudiff.permutations import Slots
 from gpudiff.study import Matrix, Study
+from gpudiff.study.labellings import Slots
 from gpudiff.study.matrix import Indices
 
 NOTES = (

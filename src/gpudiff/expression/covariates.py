@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudiff.errors import InputError
-from gpudiff.permutations import Slots, permuted_labels
 from gpudiff.study import Design
-from gpudiff.study.confounding import CONFOUNDED, adjusting_covariates, centre_within
+from gpudiff.study.covariates import CONFOUNDED, adjusting_covariates, centre_within
 from gpudiff.study.design import Codes
+from gpudiff.study.labellings import Slots, permuted_labels
 
 _SMALLEST_BLOCK = 5
 _TRIAL_PERMUTATIONS = 256

@@ -12,7 +12,7 @@ import numpy as np
 from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
-from gpudiff.arrays import Array, look_up, take_rows, tie_bounds
+from gpudiff._core.arrays import Array, look_up, take_rows, tie_bounds
 from gpudiff.backends import Backend, to_host
 from gpudiff.study import Design
 

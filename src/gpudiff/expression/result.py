@@ -2,20 +2,23 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpudiff.arguments import RunOptions, whole_number
+from gpudiff._core.driver import rows_of
+from gpudiff._core.memory import check_fits
+from gpudiff._core.options import whole_number
+from gpudiff._core.result import Result, find_feature
+from gpudiff._core.runtime import open_runtime
 from gpudiff.backends import select_backend, to_host
 from gpudiff.errors import InputError, counted
 from gpudiff.expression.blocks import NOTES, Block
 from gpudiff.expression.stability import bootstrap
 from gpudiff.expression.tables import Pairwise, Settings
-from gpudiff.limits import check_fits
-from gpudiff.result import Result, find_feature
-from gpudiff.runtime import open_runtime
+from gpudiff.study.contrasts import Contrast
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,7 +41,6 @@ class ExpressionResult(Result):
 
     pairwise: Pairwise
     _settings: Settings = field(kw_only=True)
-    _options: RunOptions = field(kw_only=True)
 
     def null_scores(self, feature: Hashable, permutations: int = 1000) -> NDArray[np.float64]:
         """Return a feature's scores under the test's first permutations.
@@ -47,7 +49,7 @@ class ExpressionResult(Result):
         """
         count = whole_number("permutations", permutations, 1)
         check_fits(16 * count, f"A null of {count:,} scores", "Ask for fewer permutations.")
-        row = np.array([find_feature(self._study.matrix, feature)])
+        row = np.array([find_feature(self._study.matrix, feature, self._study.repeats)])
         scan = replace(self._settings.scan(self._study), enumerate_up_to=count)
         backend = select_backend(self._options.without_cluster.device)
         with backend.activate():
@@ -76,6 +78,11 @@ class ExpressionResult(Result):
             return runtime.within_memory(
                 lambda: bootstrap(self._study, self._settings, resamples, runtime)
             )
+
+    def _part(self, contrast: Contrast) -> Self:
+        table = rows_of(self.table, contrast)
+        n_significant = int((table["qvalue"] <= self.alpha).sum())
+        return replace(self, table=table, n_significant=n_significant, **self._fields_of(contrast))
 
     def _headline(self) -> list[str]:
         tested = counted(int(self.table["score"].notna().sum()), "feature")

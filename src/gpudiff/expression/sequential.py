@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpudiff.arrays import spans
+from gpudiff._core.arrays import spans
+from gpudiff._core.fdr import Floats, benjamini_hochberg
+from gpudiff._core.runtime import Runtime
 from gpudiff.backends import Backend, to_host
 from gpudiff.backends.shuffle import MAX_PERMUTATIONS
 from gpudiff.expression import shares
 from gpudiff.expression.blocks import Block, Scan
-from gpudiff.fdr import Floats, benjamini_hochberg
-from gpudiff.runtime import Runtime
 from gpudiff.study.matrix import Indices, Matrix
 
 ENOUGH_EXCEEDANCES = 20

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from array_api_compat import array_namespace
 
-from gpudiff.arrays import Array, look_up, take_rows
+from gpudiff._core.arrays import Array, look_up, take_rows
 from gpudiff.expression.ordering import Ordered
 
 COLUMNS = ("mean_difference", "location", "spread", "shape")

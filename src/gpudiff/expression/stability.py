@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from gpudiff._core.fdr import benjamini_hochberg
+from gpudiff._core.runtime import Runtime
 from gpudiff.errors import InputError
 from gpudiff.expression.sequential import run_tests
 from gpudiff.expression.tables import Settings, make_tables
-from gpudiff.fdr import benjamini_hochberg
-from gpudiff.permutations import Slots
-from gpudiff.runtime import Runtime
 from gpudiff.study import Study
+from gpudiff.study.labellings import Slots
 
 
 def bootstrap(study: Study, settings: Settings, resamples: int, runtime: Runtime) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from gpudiff.arrays import Array, Namespace, look_up, zero_missing
+from gpudiff._core.arrays import Array, Namespace, look_up, zero_missing
 from gpudiff.backends.scan import Fold
 from gpudiff.expression.ordering import Ordered
 

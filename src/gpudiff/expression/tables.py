@@ -7,12 +7,12 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from gpudiff._core.fdr import benjamini_hochberg, median_qvalues
+from gpudiff._core.runtime import Runtime
 from gpudiff.errors import InputError
 from gpudiff.expression import shares
 from gpudiff.expression.blocks import NOTES, Scan
 from gpudiff.expression.sequential import Schedule, run_tests
-from gpudiff.fdr import benjamini_hochberg, median_qvalues
-from gpudiff.runtime import Runtime
 from gpudiff.study import Study
 
 COLUMNS = [

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from gpudiff import limits
+from gpudiff._core import memory as limits
 from gpudiff.errors import InputError
 from gpudiff.io import source
 from gpudiff.io.annotation import is_feature_id, is_sample_id

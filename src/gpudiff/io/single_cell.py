@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from gpudiff import limits
+from gpudiff._core import memory as limits
 from gpudiff.errors import InputError, some_of
 from gpudiff.io import source
 from gpudiff.io.names import find_column

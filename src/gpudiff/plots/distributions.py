@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from gpudiff.arguments import whole_number
+from gpudiff._core.options import whole_number
 from gpudiff.errors import InputError
 from gpudiff.expression import ExpressionResult
 from gpudiff.expression.statistics import STATISTICS, Statistic

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from gpudiff._core.fdr import Floats
 from gpudiff.errors import InputError
 from gpudiff.expression import ExpressionResult
-from gpudiff.fdr import Floats
 from gpudiff.plots import style
 from gpudiff.plots.distributions import leaders, score_name
 from gpudiff.plots.style import BLUE, GREY, VERMILION, label

@@ -5,10 +5,10 @@ from collections.abc import Hashable
 import numpy as np
 from matplotlib.axes import Axes
 
-from gpudiff.arguments import whole_number
+from gpudiff._core.options import whole_number
 from gpudiff.correlation import CorrelationResult
+from gpudiff.correlation.edges import all_edges, edges_at, listed_edges
 from gpudiff.errors import InputError
-from gpudiff.network import all_edges, edges_at, listed_edges
 from gpudiff.plots import style
 from gpudiff.plots.style import BLUE, GREEN, GREY, INK, VERMILION, label
 

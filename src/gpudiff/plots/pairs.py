@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.patches import Rectangle
 
-from gpudiff.arguments import whole_number
+from gpudiff._core.options import whole_number
 from gpudiff.correlation import CorrelationResult
 from gpudiff.errors import InputError
 from gpudiff.plots import style

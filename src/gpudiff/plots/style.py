@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from numpy.typing import NDArray
 
+from gpudiff._core.result import Result
 from gpudiff.errors import InputError
-from gpudiff.result import Result
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from gpudiff._core.notes import worded
 from gpudiff.correlation import CorrelationResult
 from gpudiff.errors import InputError, counted
 from gpudiff.expression import ExpressionResult
 from gpudiff.gene_sets import Enrichment, GeneSets, enrich
-from gpudiff.io.atomic import Outputs
+from gpudiff.io.export.atomic import Outputs
 from gpudiff.plots.style import shorten
 from gpudiff.report import distributions, pairs
-from gpudiff.report.notes import page_notes
 from gpudiff.report.tables import PageTable, page_table
 
 __all__ = ["render", "write_report"]
@@ -56,7 +56,7 @@ def render(
     return _TEMPLATES.get_template(template).render(
         result=result,
         record=result.record,
-        notes=page_notes(result),
+        notes=[text for note in result.notes if (text := worded(note, "page"))],
         arguments=result.record["arguments"],
         fdr=f"{100 * result.alpha:g}%",
         enrichment=gene_sets,

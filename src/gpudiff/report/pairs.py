@@ -4,9 +4,9 @@ from typing import Any
 
 from gpudiff import plots
 from gpudiff.correlation import CorrelationResult
+from gpudiff.correlation.edges import edges_at, listed_edges
 from gpudiff.correlation.measures import MEASURES
-from gpudiff.correlation.mixture import KINDS
-from gpudiff.network import edges_at, listed_edges
+from gpudiff.correlation.models.mixture import KINDS
 from gpudiff.report.figures import SMALL, SQUARE, Picture, draw
 from gpudiff.report.tables import page_table
 

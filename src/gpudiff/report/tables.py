@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from jinja2.utils import htmlsafe_json_dumps
 
-from gpudiff.arrays import spans
+from gpudiff._core.arrays import spans
 
 PAGE_ROWS = 15
 _LONGEST_CELL = 2000

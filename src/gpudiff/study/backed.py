@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudiff.arrays import spans
+from gpudiff._core.arrays import spans
 from gpudiff.study.design import Codes
 
 _CHUNK_ENTRIES = 2**23

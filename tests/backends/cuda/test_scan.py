@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 
 from gpudiff.backends import Backend, to_host
 from gpudiff.backends.cuda import scan
-from gpudiff.backends.cuda.checks import moved, sample_walks
+from gpudiff.backends.cuda.checks import moved
+from gpudiff.backends.cuda.scan_check import sample_walks
 from gpudiff.backends.scan import Walks
 from gpudiff.backends.shuffle import MAX_PERMUTATIONS, labellings
-from gpudiff.permutations import Patterns
+from gpudiff.study.labellings import Patterns
 
 HOST = Backend.on_host()
 

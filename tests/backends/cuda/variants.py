@@ -3,9 +3,9 @@
 import numpy as np
 
 from gpudiff.backends.tiles import PairBlock
-from gpudiff.correlation.classical import TESTS
-from gpudiff.correlation.formulas import Constants, PairFormula
-from gpudiff.correlation.grid import Grid
+from gpudiff.correlation.models.classical import TESTS
+from gpudiff.correlation.pairs.formulas import Constants, PairFormula
+from gpudiff.correlation.pairs.grid import Grid
 from gpudiff.expression.statistics import STATISTICS
 
 

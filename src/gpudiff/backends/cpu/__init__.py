@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import array_api_compat.numpy
 import numpy as np
 
-from gpudiff.arrays import Array
+from gpudiff._core.arrays import Array
 from gpudiff.backends.cpu import ranks, scan, tiles
 from gpudiff.backends.portable import Backend
 from gpudiff.backends.scan import Fold, Walks

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpudiff.arrays import Array
+from gpudiff._core.arrays import Array
 from gpudiff.backends.cpu.lanes import kernel
 
 

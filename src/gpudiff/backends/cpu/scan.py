@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpudiff.arrays import Array, spans
+from gpudiff._core.arrays import Array, spans
 from gpudiff.backends.cpu.emit import VectorTracer
 from gpudiff.backends.cpu.lanes import (
     REGISTER_LANES,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpudiff.arrays import Array
+from gpudiff._core.arrays import Array
 from gpudiff.backends.cpu.emit import VectorTracer
 from gpudiff.backends.cpu.lanes import REGISTER_LANES, Kit, apply, gather, kernel, load_many, store
 from gpudiff.backends.programs import cell_program

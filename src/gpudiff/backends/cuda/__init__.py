@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gpudiff.arrays import Array
-from gpudiff.backends.cuda import checks, ranks, scan, tiles
+from gpudiff._core.arrays import Array
+from gpudiff.backends.cuda import checks, ranks, scan, scan_check, tiles
 from gpudiff.backends.cuda.cards import free_memory
 from gpudiff.backends.portable import Backend, Capacity
 from gpudiff.backends.scan import Fold, Walks
@@ -91,8 +91,8 @@ class CudaBackend(CupyBackend):
         return super().pick_pairs(block, wanted)
 
     def _trusts_scan(self, fold: Fold, walks: Walks) -> bool:
-        variant = fold, walks.shuffle.n_groups == 2
-        return self._trusts("scan", variant, lambda: checks.scan_agrees(self, *variant))
+        variant = scan_check.variant_of(fold, walks)
+        return self._trusts("scan", variant, lambda: scan_check.scan_agrees(self, *variant))
 
     def _trusts_pairs(self, block: PairBlock, n_cells: int) -> bool:
         variant = block.formula, len(block.lefts)

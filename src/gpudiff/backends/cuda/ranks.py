@@ -2,7 +2,7 @@
 
 from functools import cache, partial
 
-from gpudiff.arrays import Array
+from gpudiff._core.arrays import Array
 from gpudiff.backends.cuda.kernel import Kernel, blocks_for
 from gpudiff.backends.portable import Backend
 

@@ -3,7 +3,7 @@
 import math
 from functools import cache
 
-from gpudiff.arrays import Array, spans
+from gpudiff._core.arrays import Array, spans
 from gpudiff.backends.cuda.emit import device_function
 from gpudiff.backends.cuda.kernel import Kernel, blocks_for
 from gpudiff.backends.portable import Backend

@@ -1,0 +1,1 @@
+"""What every analysis shares. Nothing here is public."""

@@ -1,0 +1,87 @@
+"""What every analysis command does around its own work: check, read, and write."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from gpudiff.cli.console import say
+from gpudiff.cli.inputs import Inputs, check_combinations, input_paths, read_inputs
+from gpudiff.cli.options import Request
+from gpudiff.cli.preparing import prepare
+from gpudiff.cli.saving import RunFiles, companions
+from gpudiff.errors import InputError
+from gpudiff.io.export.writing import table_extension
+
+_CONNECTION_SECONDS = 10
+
+
+@contextmanager
+def running(
+    request: Request,
+    kinds: list[str],
+    before_preparing: Callable[[Inputs], None] = lambda _: None,
+) -> Iterator[tuple[RunFiles, Inputs, dict[str, Any]]]:
+    """Yield the output files, the prepared inputs and the keywords of the analysis."""
+    check_combinations(request)
+    output, resources = request.output, dict(request.running)
+    kinds += ["gene_sets"] if "gene_sets" in output else []
+    kinds += ["removed"] if {"filter_low", "outliers"} & request.preparation.keys() else []
+    paths = companions(output["output"], kinds)
+    paths |= {k: output[k] for k in ("significant_pairs", "graphml", "report") if k in output}
+    if "significant_pairs" in paths:
+        table_extension(paths["significant_pairs"])
+    if "threads" in resources:
+        pa.set_cpu_count(resources["threads"])
+
+    files = RunFiles(paths, input_paths(request))
+    with files, _client(resources.pop("scheduler", None)) as client:
+        inputs = read_inputs(request)
+        before_preparing(inputs)
+        prepare(inputs, request.preparation)
+        yield files, inputs, request.method | resources | inputs.keywords | {"client": client}
+    say(*files.summary())
+
+
+@contextmanager
+def _client(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask: pip install 'gpudiff[dask]'.") from None
+    try:
+        client = Client(address, timeout=_CONNECTION_SECONDS, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(f"No Dask scheduler answers at {address!r} ({error}).") from None
+    with client:
+        yield client
+
+
+def finish(request: Request, files: RunFiles, inputs: Inputs, result: Any) -> None:
+    """Write what the analyses share, and print the result."""
+    result.record["preparation"] = inputs.preparation
+    if inputs.removed:
+        tables = [table for table in inputs.removed if len(table)] or inputs.removed[:1]
+        files.table("removed", inputs.repeats.restore(pd.concat(tables, ignore_index=True)))
+    enrichment = None
+    if inputs.gene_sets is not None:
+        from gpudiff.gene_sets import enrich
+
+        hub = request.output.get("hub")
+        enrichment = enrich(result, inputs.gene_sets, mapping=inputs.gene_map, hub=hub)
+        files.table("gene_sets", enrichment.table)
+        files.notes.append(enrichment.summary)
+    if "report" in files.paths:
+        files.report(result, enrichment)
+    options = {name: value for part in vars(request).values() for name, value in part.items()}
+    files.record(result, options=options, reading=inputs.notes)
+
+    # The reader has already said, with their names, which samples were left out.
+    said = tuple(note.partition(":")[0] + "." for note in inputs.notes)
+    lines = [line for line in result.summary("command") if line not in said]
+    say("", *lines, *result._first_rows(), "")

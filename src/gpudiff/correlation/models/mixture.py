@@ -1,0 +1,104 @@
+"""What the two mixtures share: their classes, and the fitted model that a result shows."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpudiff._core.fdr import Floats
+from gpudiff.correlation.pairs.grid import Grid, Histogram, Integers
+
+CLASSES = {-2: "strong_neg", -1: "neg", 0: "none", 1: "pos", 2: "strong_pos"}
+KINDS = ("same", "disrupted", "cross", "strength")
+PATTERNS = [f"{first}/{second}" for first in CLASSES.values() for second in CLASSES.values()]
+
+
+def pattern_code(first: Integers | int, second: Integers | int) -> Integers:
+    """The place in `PATTERNS` of a class in each group."""
+    return np.asarray((first + 2) * len(CLASSES) + second + 2)
+
+
+def _kind(first: int, second: int) -> str:
+    if first == second:
+        return "same"
+    if first * second == 0:
+        return "disrupted"
+    return "cross" if first * second < 0 else "strength"
+
+
+KIND_OF_PATTERN = np.array([KINDS.index(_kind(a, b)) for a in CLASSES for b in CLASSES])
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Mixture(ABC):
+    """A mixture fitted to every pair's Fisher z in the two groups."""
+
+    grid: Grid
+    histogram: Histogram
+
+    @property
+    @abstractmethod
+    def proportions(self) -> pd.DataFrame:
+        """The class matrix: the share of pairs in each class of group 1 (rows) and group 2."""
+
+    @property
+    @abstractmethod
+    def parameters(self) -> pd.DataFrame:
+        """The fitted components."""
+
+    @abstractmethod
+    def scores(self, cells: Integers) -> Floats:
+        """The log-odds that the pairs in each cell differ."""
+
+    @abstractmethod
+    def patterns(self, cells: Integers) -> NDArray[np.integer]:
+        """Each cell's pattern code, for a pair's [r_1 > 0, r_2 > 0, |r_1| > |r_2|]."""
+
+    @cached_property
+    def bic(self) -> pd.DataFrame:
+        """The BIC of one to five normal components, fitted to each group's z. Lower is better."""
+        margins = dict(zip(("group_1", "group_2"), self.grid.margins(self.histogram), strict=True))
+        sizes = pd.RangeIndex(1, 6, name="components")
+        columns = {name: [_bic(self.grid, n, k) for k in sizes] for name, n in margins.items()}
+        return pd.DataFrame(columns, sizes)
+
+    def __repr__(self) -> str:
+        shares = self.proportions.to_string(float_format="{:.3f}".format)
+        return f"{type(self).__name__}, with class proportions:\n{shares}"
+
+
+def class_matrix(shares: Floats) -> pd.DataFrame:
+    """Name the axes of a 3 x 3 or 5 x 5 matrix that runs from negative to positive."""
+    names = [CLASSES[i - len(shares) // 2] for i in range(len(shares))]
+    return pd.DataFrame(shares, pd.Index(names, name="group_1"), pd.Index(names, name="group_2"))
+
+
+def normal_moments(
+    masses: Floats, sums: Floats, squares: Floats, floor: float
+) -> tuple[Floats, Floats]:
+    """The M step: each component's mean and variance, from its weighted totals."""
+    masses = np.maximum(masses, 1e-300)
+    means = sums / masses
+    return means, np.maximum(squares / masses - means**2, floor**2)
+
+
+def log_normal(z: Floats, means: Floats, variances: Floats) -> Floats:
+    """The log density of each z (rows) under each component."""
+    return -0.5 * ((z[:, None] - means) ** 2 / variances + np.log(2 * np.pi * variances))
+
+
+def _bic(grid: Grid, counts: Floats, n_components: int) -> float:
+    z, counts = grid.axis()[counts > 0], counts[counts > 0]
+    total = counts.sum()
+    start = np.minimum((np.cumsum(counts) - counts / 2) / total * n_components, n_components - 1)
+    weighted = np.eye(n_components)[start.astype(int)] * counts[:, None]
+    for _ in range(500 if n_components > 1 else 1):
+        masses = weighted.sum(axis=0)
+        moments = normal_moments(masses, z @ weighted, z**2 @ weighted, grid.finest)
+        densities = np.exp(log_normal(z, *moments)) * masses / total
+        mixed = np.maximum(densities.sum(axis=1), 1e-300)
+        weighted = densities * (counts / mixed)[:, None]
+    return float((3 * n_components - 1) * np.log(total) - 2 * counts @ np.log(mixed))

@@ -1,0 +1,1 @@
+"""What the pairs look like when the labels mean nothing."""

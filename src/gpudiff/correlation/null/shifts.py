@@ -1,0 +1,92 @@
+"""Replace the groups' difference in level by one of the size that chance gives.
+
+Differential expression would leak into the permuted correlations, so it is removed. But that also
+removes one dimension of noise, and the null's variance would fall short by about 2 / n, which
+matters far out in the tail. So the difference under an unrelated labelling is put in its place.
+No correlation within a real group changes.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpudiff._core.arrays import Array, row_means, row_medians, zero_missing
+from gpudiff.backends import Backend
+from gpudiff.correlation.pairs.grouping import split_groups
+from gpudiff.study.design import Codes
+from gpudiff.study.labellings import Slots, permuted_labels
+
+
+@dataclass(frozen=True)
+class Shifts:
+    """The real labelling, and an unrelated one that the design allows."""
+
+    labels: Codes
+    unrelated: NDArray[np.int8]
+    strata: Codes
+    whole_units: bool
+
+    @classmethod
+    def of(cls, slots: Slots, seed: int) -> "Shifts":
+        labels = slots.labels[slots.of_sample]
+        trials = permuted_labels(slots, seed + 1, 0, slice(0, 16))
+        agreement = np.abs([np.corrcoef(labels, trial)[0, 1] for trial in trials])
+        whole_units = len(slots.labels) < len(labels)
+        return cls(labels, trials[agreement.argmin()], slots.strata[slots.of_sample], whole_units)
+
+    def apply(self, values: Array, robust: bool, backend: Backend) -> Array:
+        """Shift group 2 in each row, going by medians if `robust`, and centre the row."""
+        xp = backend.xp
+        second = backend.asarray(self.labels, xp.float64)
+        stratified = bool(self.strata.any())
+        shifted = values
+        if robust and stratified:
+            # Medians within uneven strata are right only once the groups are close.
+            shifted = values - second * self._difference(values, self.labels, False, backend)
+        shifted = shifted - second * self._difference(shifted, self.labels, robust, backend)
+        # Medians of independent samples leave half of the noise in place, and are noisier.
+        share = 0.5 if robust and not self.whole_units else 1.0
+        shifted = shifted + second * share * self._difference(
+            shifted, self.unrelated, robust, backend
+        )
+        if robust and stratified:
+            # Equal medians mean a run of ties, such as zeros, which a shift would split by group.
+            tied = _contrast(values, self.labels, True, backend) == 0
+            shifted = xp.where(tied, values, shifted)
+        return shifted - (row_medians if robust else row_means)(shifted)
+
+    def _difference(
+        self, values: Array, labels: NDArray[np.integer], robust: bool, backend: Backend
+    ) -> Array:
+        """Group 2's level less group 1's, within strata, as a column."""
+        xp = backend.xp
+        if not self.strata.any():
+            return zero_missing(_contrast(values, labels, robust, backend))
+        order = np.argsort(self.strata, kind="stable")
+        _, starts, stratum = np.unique(self.strata[order], return_index=True, return_inverse=True)
+        edges = backend.asarray(np.r_[starts, len(order)])
+        of_sample, by_stratum = backend.asarray(stratum[np.argsort(order)]), backend.asarray(order)
+
+        def sums(x: Array) -> Array:
+            running = xp.cumulative_sum(
+                xp.take(x, by_stratum, axis=1), axis=1, include_initial=True
+            )
+            return xp.diff(xp.take(running, edges, axis=1), axis=1)
+
+        missing = xp.isnan(values)
+        sizes = xp.maximum(sums(xp.astype(~missing, xp.float64)), 1.0)
+
+        def within(x: Array) -> Array:
+            return x - xp.take(sums(zero_missing(x)) / sizes, of_sample, axis=1)
+
+        indicator = xp.where(missing, xp.nan, backend.asarray(labels, xp.float64))
+        kept = _contrast(within(indicator), labels, False, backend)
+        difference = _contrast(within(values), labels, robust, backend) / kept
+        return zero_missing(xp.where(kept > 1e-9, difference, 0.0))
+
+
+def _contrast(values: Array, labels: NDArray[np.integer], robust: bool, backend: Backend) -> Array:
+    level = row_medians if robust else row_means
+    first, second = map(level, split_groups(values, labels, backend))
+    return second - first

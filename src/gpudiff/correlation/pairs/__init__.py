@@ -1,0 +1,1 @@
+"""The pairs: which they are, and the passes over them."""

@@ -1,0 +1,133 @@
+"""One pair's arithmetic, from its matrix products to its cell. Tuned loops trace these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from gpudiff._core.arrays import Array, Namespace
+
+MIN_SAMPLES = 5
+LARGEST_R = 1 - 1e-5  # Closer to 1, float32 rounding would pass for a difference.
+
+
+class Constants(NamedTuple):
+    """What all pairs share under one labelling."""
+
+    size_1: Array
+    size_2: Array
+    covariates: Array
+    noise: Array
+    """The measure's standard deviation of z, over Pearson's."""
+
+
+class Moments(NamedTuple):
+    """A pair in one group."""
+
+    r: Array
+    """NaN if the pair cannot be tested."""
+    n: Array
+    spread_a: Array
+    """The first feature's sum of squares."""
+    spread_b: Array
+
+
+class Cells(Protocol):
+    """A way of sorting pairs into cells, numbered from 1. It must be hashable."""
+
+    @property
+    def count(self) -> int:
+        """The number of cells, including cell 0 for the untested."""
+
+    def locate(
+        self, xp: Namespace, first: Moments, second: Moments, constants: Constants, gaps: bool
+    ) -> Array:
+        """Return the pair's cell as int32, or 0 if either r is NaN."""
+
+
+@dataclass(frozen=True)
+class PairFormula:
+    """The whole formula, as a backend takes it.
+
+    For rows x of unit length and masks m, each group has the product xx. With gaps, it is followed
+    by mm, x^2 m and m x^2, and where a pair is recentred by xm and mx.
+    """
+
+    cells: Cells
+    gaps: bool
+
+    def __call__(
+        self,
+        xp: Namespace,
+        products: Sequence[Array],
+        row_terms: Sequence[Array],
+        column_terms: Sequence[Array],
+        constants: Sequence[Array],
+    ) -> Array:
+        shared = Constants(*constants)
+        groups = self.moments(xp, products, row_terms, column_terms, shared)
+        return self.cells.locate(xp, *groups, shared, self.gaps)
+
+    def moments(
+        self,
+        xp: Namespace,
+        products: Sequence[Array],
+        row_terms: Sequence[Array],
+        column_terms: Sequence[Array],
+        constants: Constants,
+    ) -> tuple[Moments, Moments]:
+        """Return the pair's moments in each group."""
+        each = len(products) // 2
+
+        def of_group(group: int, size: Array) -> Moments:
+            own, spreads = products[group * each :][:each], (row_terms[group], column_terms[group])
+            if self.gaps:
+                return _on_shared_samples(xp, own, *spreads, MIN_SAMPLES + constants.covariates)
+            return Moments(own[0], size, *spreads)
+
+        return of_group(0, constants.size_1), of_group(1, constants.size_2)
+
+
+def _on_shared_samples(
+    xp: Namespace, products: Sequence[Array], spread_a: Array, spread_b: Array, minimum: Array
+) -> Moments:
+    cross, n, squares_a, squares_b, *sums = products
+    left_a, left_b = squares_a, squares_b
+    if sums:
+        share = 1 / n
+        mean_a = sums[0] * share
+        cross = cross - mean_a * sums[1]
+        left_a, left_b = squares_a - mean_a * sums[0], squares_b - sums[1] * share * sums[1]
+    usable = (n >= minimum) & (left_a > 1e-5 * squares_a) & (left_b > 1e-5 * squares_b)
+    r = xp.where(usable, cross / xp.sqrt(left_a * left_b), float("nan"))
+    return Moments(r, n, spread_a * left_a, spread_b * left_b)
+
+
+def bounded(xp: Namespace, r: Array) -> Array:
+    """Keep r short of -1 and 1, so that every score is finite."""
+    return xp.maximum(xp.minimum(r, LARGEST_R), -LARGEST_R)
+
+
+def fisher_z(xp: Namespace, r: Array) -> Array:
+    """Fisher's transformation, atanh(r)."""
+    r = bounded(xp, r)
+    return 0.5 * xp.log((1 + r) / (1 - r))
+
+
+def z_variance(n: Array, constants: Constants) -> Array:
+    """The sampling variance of z."""
+    return constants.noise * constants.noise / (n - 3 - constants.covariates)
+
+
+def tail_variance(n: Array, constants: Constants) -> Array:
+    """The variance of a normal whose tail matches z's at about five standard deviations.
+
+    With few samples z has heavy tails, and among many pairs it is the tails that lead the table.
+    """
+    variance = z_variance(n, constants)
+    return variance * (1 + 4 * variance)
+
+
+def is_tested(first: Moments, second: Moments) -> Array:
+    """Whether neither r is NaN."""
+    total = first.r + second.r
+    return total == total

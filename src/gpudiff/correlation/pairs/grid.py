@@ -1,0 +1,128 @@
+"""The fine grid of (z1, z2). Its counts are all that fitting a mixture needs."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpudiff._core.arrays import Array, Namespace
+from gpudiff._core.fdr import Floats
+from gpudiff.correlation.pairs.formulas import (
+    LARGEST_R,
+    Constants,
+    Moments,
+    fisher_z,
+    is_tested,
+    tail_variance,
+)
+
+Integers = NDArray[np.int64]
+_STRETCH = 1.32  # Brings z / (2 + |z|) almost to 1 at the largest z.
+
+
+class Histogram(NamedTuple):
+    """The cells that hold any pair, in increasing order, and their counts."""
+
+    cells: Integers
+    counts: Integers
+
+
+def add_up(places: NDArray[np.integer], weights: NDArray[Any], length: int = 0) -> Floats:
+    """Total the weights at each place."""
+    return np.bincount(places, weights, length).astype(np.float64, copy=False)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Each axis is evenly spaced in sqrt(1 - |r|): close to even in z, and needing no logarithm."""
+
+    side: int
+
+    @staticmethod
+    def for_noise(noise: float, gaps: bool) -> "Grid":
+        """Choose a grid whose cells are far narrower than the noise in z."""
+        # With a power of two, the busy middle of every row would share the same cache sets.
+        return (GapGrid if gaps else Grid)(544 if noise > 0.04 else 1056)
+
+    @property
+    def count(self) -> int:
+        return self.side**2 + 1
+
+    @property
+    def finest(self) -> float:
+        """The width in z of the cells next to 0."""
+        return 2 * float(self._z(np.array(1 / self.side)))
+
+    def locate(
+        self, xp: Namespace, first: Moments, second: Moments, constants: Constants, gaps: bool
+    ) -> Array:
+        row, column = (
+            xp.astype(place * (self.side / 2), xp.int32)
+            for place in self._places(xp, first, second, constants)
+        )
+        return xp.where(is_tested(first, second), row * self.side + column + 1, 0)
+
+    def axis(self, factor: int = 1) -> Floats:
+        """The z at the centre of each run of `factor` cells."""
+        return self._z((np.arange(self.side // factor) + 0.5) * factor * 2 / self.side - 1)
+
+    def _places(
+        self, xp: Namespace, first: Moments, second: Moments, constants: Constants
+    ) -> list[Array]:
+        """The pair's place along each axis, between 0 and 2."""
+        roots = [xp.sqrt(xp.maximum(1 - xp.abs(g.r), 1 - LARGEST_R)) for g in (first, second)]
+        return [xp.where(g.r < 0, x, 2 - x) for g, x in zip((first, second), roots, strict=True)]
+
+    def _z(self, offset: Floats) -> Floats:
+        """The z at a place less one."""
+        return np.sign(offset) * np.arctanh(1 - (1 - np.abs(offset)) ** 2)
+
+    def indices(self, cells: Integers) -> tuple[Integers, Integers]:
+        """Each cell's place along the two axes."""
+        return np.divmod(cells - 1, self.side)
+
+    def centres(self, cells: Integers) -> tuple[Floats, Floats]:
+        """Each cell's (z1, z2)."""
+        axis, (rows, columns) = self.axis(), self.indices(cells)
+        return axis[rows], axis[columns]
+
+    def coarse(self, histogram: Histogram, factor: int) -> Floats:
+        """Merge `factor` x `factor` cells into a square matrix of counts."""
+        side = self.side // factor
+        rows, columns = self.indices(histogram.cells)
+        merged = rows // factor * side + columns // factor
+        return add_up(merged, histogram.counts, side * side).reshape(side, side)
+
+    def margins(self, histogram: Histogram) -> list[Floats]:
+        """Each group's own counts along `axis`."""
+        return [add_up(i, histogram.counts, self.side) for i in self.indices(histogram.cells)]
+
+
+@dataclass(frozen=True)
+class GapGrid(Grid):
+    """The grid for data with missing values, evenly spaced in z / (2 + |z|).
+
+    A pair that lacks samples gets the z1 - z2 that would be as surprising in a complete pair. Its
+    precision-weighted mean stays, since under the null that is independent of the difference.
+    """
+
+    def _places(
+        self, xp: Namespace, first: Moments, second: Moments, constants: Constants
+    ) -> list[Array]:
+        z1, z2 = fisher_z(xp, first.r), fisher_z(xp, second.r)
+        own_1, own_2, full_1, full_2 = (
+            tail_variance(n, constants)
+            for n in (first.n, second.n, constants.size_1, constants.size_2)
+        )
+        precision = 1 / (own_1 + own_2)
+        mean = z1 + (z2 - z1) * own_1 * precision
+        step = (z2 - z1) * xp.sqrt(precision * (1 / (full_1 + full_2)))
+        shrunk = mean - step * full_1, mean + step * full_2
+        return [
+            1 + xp.maximum(xp.minimum(z / (2 + xp.abs(z)) * _STRETCH, 0.999), -0.999)
+            for z in shrunk
+        ]
+
+    def _z(self, offset: Floats) -> Floats:
+        return 2 * offset / (_STRETCH - np.abs(offset))

@@ -1,0 +1,1 @@
+"""Tables out: whole files or none."""

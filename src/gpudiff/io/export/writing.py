@@ -1,0 +1,172 @@
+"""Write tables that a spreadsheet opens as text and numbers, never as formulas."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from gpudiff.errors import InputError, some_of
+from gpudiff.io.export.atomic import Outputs
+
+TABLE_EXTENSIONS = (".tsv", ".csv", ".txt", ".tsv.gz", ".csv.gz", ".parquet", ".xlsx")
+EXCEL_ROWS = 1_048_575
+_EXCEL_CELL = 32_767
+_FORMULA = r"^(\s*[-+=@]|[\t\r])"
+_SIGNED_NUMBER = r"^[-+][0-9]*\.?[0-9]+$"
+
+
+def table_extension(path: Path) -> str:
+    """The ending of a path that chooses the format, as it is written."""
+    for extension in TABLE_EXTENSIONS:
+        if path.name.lower().endswith(extension):
+            return path.name[-len(extension) :]
+    raise InputError(f"{path}: a table's name must end in one of {', '.join(TABLE_EXTENSIONS)}.")
+
+
+def check_length(path: Path, n_rows: int) -> None:
+    if n_rows > EXCEL_ROWS and table_extension(path).lower() == ".xlsx":
+        raise InputError(
+            f"{path}: Excel holds {EXCEL_ROWS:,} rows, and this table has {n_rows:,} or more. "
+            "Write it as .tsv or .parquet."
+        )
+
+
+def write_table(
+    table: pd.DataFrame | Iterable[pd.DataFrame], path: str | PathLike[str]
+) -> list[str]:
+    """Write a table in the format of its extension. An old file stays whole if writing fails.
+
+    Parameters
+    ----------
+    table : DataFrame, or iterable of DataFrames
+        Parts with the same columns are written one at a time. The index is not written.
+    path : path
+        Ends in .tsv, .csv, .txt, .tsv.gz, .csv.gz, .parquet or .xlsx.
+
+    Returns
+    -------
+    list of str
+        A note, if TSV or CSV needed an apostrophe before names that look like formulas.
+    """
+    path = Path(path)
+    table_extension(path)
+    with Outputs([path]) as outputs:
+        return stage_table(outputs, table, path)
+
+
+def stage_table(
+    outputs: Outputs, table: pd.DataFrame | Iterable[pd.DataFrame], path: Path
+) -> list[str]:
+    """`write_table`, as one of several files that appear together."""
+    extension = table_extension(path).lower()
+    parts = _as_arrow([table] if isinstance(table, pd.DataFrame) else table)
+    first = next(parts)
+    parts = chain([first], parts)
+    with outputs.stage(path) as draft:
+        if extension == ".parquet":
+            _write_parquet(parts, first.schema, draft)
+        elif extension == ".xlsx":
+            _write_excel(parts, first.column_names, draft, path)
+        elif escaped := _write_text(parts, first.column_names, draft, extension):
+            return [
+                f"In {path.name}, an apostrophe precedes names that a spreadsheet would take "
+                f"for formulas: {some_of(escaped)}."
+            ]
+    return []
+
+
+def _as_arrow(frames: Iterable[pd.DataFrame]) -> Iterator[pa.Table]:
+    """Arrow tables of numbers, booleans and strings, all with the types of the first."""
+    schema = None
+    for frame in frames:
+        columns = [_as_array(column) for _, column in frame.items()]
+        part = pa.table(columns, names=list(map(str, frame.columns)))
+        schema = schema or part.schema
+        yield part.cast(schema)
+    if schema is None:
+        yield pa.table({})
+
+
+def _as_array(column: "pd.Series[Any]") -> pa.Array:
+    if pd.api.types.is_numeric_dtype(column):
+        return pa.array(column)
+    try:
+        return pa.array(column).cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
+        return pa.array(column.astype("string")).cast(pa.string())
+
+
+def _write_parquet(parts: Iterable[pa.Table], schema: pa.Schema, draft: Path) -> None:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetWriter(draft, schema) as writer:
+        for part in parts:
+            writer.write_table(part)
+
+
+def _write_text(
+    parts: Iterable[pa.Table], names: list[str], draft: Path, extension: str
+) -> list[str]:
+    """Write TSV or CSV, and return a few of the names that got an apostrophe."""
+    delimiter = "," if ".csv" in extension else "\t"
+    header = pa.table([[name] for name in names], names=names)
+    escaped: set[str] = set()
+    with pa.output_stream(draft, compression="gzip" if ".gz" in extension else None) as stream:
+        for part in chain([header], parts):
+            quoting = "none"
+            for position, cells in enumerate(part.columns):
+                if cells.type != pa.string():
+                    continue
+                distinct = cells.unique()
+                # Arrow quotes all text or none, and command-line tools are happier with none.
+                if pc.any(pc.match_substring_regex(distinct, f'["\r\n{delimiter}]')).as_py():
+                    quoting = "needed"
+                if formulas := _formulas(distinct):
+                    escaped.update(formulas[:6].to_pylist())
+                    marked = pc.binary_join_element_wise("'", cells, "")
+                    cells = pc.if_else(pc.is_in(cells, formulas), marked, cells)
+                    part = part.set_column(position, names[position], cells)
+            options = pa.csv.WriteOptions(
+                include_header=False, batch_size=8192, delimiter=delimiter, quoting_style=quoting
+            )
+            pa.csv.write_csv(part, stream, options)
+    return sorted(escaped)
+
+
+def _formulas(cells: pa.Array) -> pa.Array:
+    cells = cells.filter(pc.match_substring_regex(cells, _FORMULA))
+    return cells.filter(pc.invert(pc.match_substring_regex(cells, _SIGNED_NUMBER)))
+
+
+def _write_excel(parts: Iterable[pa.Table], names: list[str], draft: Path, path: Path) -> None:
+    import xlsxwriter
+
+    held, n_rows = [], 0
+    for part in parts:
+        n_rows += part.num_rows
+        check_length(path, n_rows)
+        held.append(part)
+    rows = (zip(*(c.to_pylist() for c in b), strict=True) for p in held for b in p.to_batches(8192))
+
+    book = xlsxwriter.Workbook(draft, {"constant_memory": True, "use_zip64": True})
+    sheet = book.add_worksheet()
+    sheet.freeze_panes(1, 0)
+    for row, cells in enumerate(chain([names], chain.from_iterable(rows))):
+        for column, cell in enumerate(cells):
+            if isinstance(cell, str) and len(cell) > _EXCEL_CELL:
+                raise InputError(f"{path}: {cell[:30]!r}... is too long for Excel. Write a .tsv.")
+            if isinstance(cell, str) or cell in (math.inf, -math.inf):
+                sheet.write_string(row, column, str(cell))
+            elif cell is not None:
+                sheet.write(row, column, cell)
+    try:
+        book.close()
+    except xlsxwriter.exceptions.FileCreateError as error:
+        raise error.args[0] from None

@@ -53,6 +53,7 @@ def differential_expression(
     permutations: int | Literal["auto"] = "auto",
     fdr: Literal["bh", "median"] = "bh",
     layer: str | None = None,
+    counts: bool = False,
     check_depth: bool = True,
     alpha: float = 0.05,
     rng: int | np.random.Generator | None = 0,
@@ -98,6 +99,9 @@ def differential_expression(
         Benjamini-Hochberg, or the published estimator, which does not control the FDR.
     layer : str, optional
         The AnnData layer to use instead of ``X``.
+    counts : bool
+        The values are raw counts. They are normalised so that sequencing depth cannot cause a
+        call, and a note says how.
     check_depth : bool
         Whether to refuse raw counts whose sequencing depth differs between the groups.
     alpha : float
@@ -155,6 +159,7 @@ def differential_expression(
         unit=unit,
         covariates=covariates,
         layer=layer,
+        counts=counts,
         check_depth=bool(check_depth),
     )
     result = drive(FeatureTests(settings), inputs, options)

@@ -27,6 +27,7 @@ def sections(
                 "A variable to regress out. Repeatable.",
                 multiple=True,
             ),
+            option("--counts", "The values are raw counts: allow for sequencing depth."),
             option("--layer NAME", "The AnnData layer to analyse.  [default: X]"),
         ],
         "Preparation": preparation.OPTIONS,

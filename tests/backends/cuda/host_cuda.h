@@ -1,9 +1,16 @@
-// Enough of CUDA to run kernels that have no barrier, one thread after another.
+// Enough of CUDA to run a kernel on one CPU thread.
+//
+// A block's threads take turns, each running alone up to its next barrier. The turns are shuffled
+// every time and shared memory starts as rubbish, so a missing barrier gives a wrong answer.
+
+#include <ucontext.h>
 
 #define __global__
 #define __device__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
+#define __shared__ __attribute__((section("shared_memory"))) static
+#define __syncthreads() wait_at_barrier(__COUNTER__)
 #define fabsf __builtin_fabsf
 #define fmaf __builtin_fmaf
 #define logf __builtin_logf
@@ -12,36 +19,110 @@
 struct alignas(8) uint2 {
   unsigned x, y;
 };
-static thread_local uint2 blockIdx, threadIdx;
+static struct { unsigned x, y, z; } gridDim, blockIdx, threadIdx;
 
 inline int min(int a, int b) { return a < b ? a : b; }
-
-inline float __int_as_float(int bits) {
-  float value;
-  __builtin_memcpy(&value, &bits, sizeof value);
-  return value;
-}
+inline int max(int a, int b) { return a > b ? a : b; }
+inline float __int_as_float(int bits) { return __builtin_bit_cast(float, bits); }
+inline int __float_as_int(float number) { return __builtin_bit_cast(int, number); }
 
 template <class T>
 T atomicAdd(T* address, T amount) {
-  return (*address += amount) - amount;
+  const T old = *address;
+  *address = old + amount;
+  return old;
 }
 
-// Like the driver, take a pointer to each argument. Unlike it, refuse one of the wrong size.
-template <class... Parameter>
-bool run_grid(void (*kernel)(Parameter...), const unsigned* shape, void** arguments,
-              const unsigned* sizes, unsigned count) {
-  unsigned i = 0;
-  if (count != sizeof...(Parameter) || !((sizes[i++] == sizeof(Parameter)) && ...)) return false;
-  // Blocks run backwards and threads forwards, since a kernel may rely on no order.
-  for (blockIdx.y = shape[1]; blockIdx.y--;)
-    for (blockIdx.x = shape[0]; blockIdx.x--;)
-      for (threadIdx.x = 0; threadIdx.x < shape[2]; ++threadIdx.x) {
-        struct Call {  // Braces evaluate from left to right.
-          Call(void (*function)(Parameter...), Parameter... values) { function(values...); }
-        };
-        i = 0;
-        Call{kernel, *(Parameter*)arguments[i++]...};
-      }
+template <class T>
+T atomicCAS(T* address, T expected, T value) {
+  const T old = *address;
+  if (old == expected) *address = value;
+  return old;
+}
+
+// The linker defines these, if the kernel has shared memory.
+extern "C" __attribute__((weak)) char __start_shared_memory[], __stop_shared_memory[];
+
+namespace host {
+
+constexpr int MOST_THREADS = 1024, FINISHED = -1;
+static ucontext_t scheduler;
+static struct {
+  ucontext_t context;
+  int barrier;
+  alignas(16) char stack[1 << 16];
+} threads[MOST_THREADS];
+static void (*call_kernel)();
+
+static void run_thread() {
+  call_kernel();
+  threads[threadIdx.x].barrier = FINISHED;
+}
+
+template <class Turn>
+void take_turns(unsigned n_threads, Turn turn) {
+  static unsigned long long state = 1;
+  unsigned order[MOST_THREADS];
+  for (unsigned i = 0; i < n_threads; ++i) {
+    state = state * 6364136223846793005ull + 1442695040888963407ull;  // Knuth's generator.
+    const unsigned j = (state >> 32) * (i + 1) >> 32;
+    order[i] = i;
+    order[i] = order[j];
+    order[j] = i;
+  }
+  for (unsigned i = 0; i < n_threads; ++i) turn(threads[threadIdx.x = order[i]]);
+}
+
+// Return whether all the threads stopped at the same barriers.
+static bool run_block(unsigned n_threads, bool has_barriers) {
+  for (char* byte = __start_shared_memory; byte != __stop_shared_memory; ++byte) *byte = 0x7F;
+  if (!has_barriers) {  // Threads that never wait need no stacks, which are slow to switch.
+    take_turns(n_threads, [](auto&) { call_kernel(); });
+    return true;
+  }
+  take_turns(n_threads, [](auto& thread) {
+    getcontext(&thread.context);
+    thread.context.uc_stack = {thread.stack, 0, sizeof thread.stack};
+    thread.context.uc_link = &scheduler;
+    makecontext(&thread.context, run_thread, 0);
+  });
+  do {
+    take_turns(n_threads, [](auto& thread) { swapcontext(&scheduler, &thread.context); });
+    for (unsigned i = 1; i < n_threads; ++i)
+      if (threads[i].barrier != threads[0].barrier) return false;
+  } while (threads[0].barrier != FINISHED);
   return true;
+}
+
+// Like the driver, take a pointer to each argument. Unlike it, return what was wrong, if anything.
+template <class... Parameter>
+const char* run_grid(void (*kernel)(Parameter...), bool has_barriers, const unsigned* shape,
+                     void** arguments, const unsigned* sizes, unsigned count) {
+  unsigned i = 0;
+  if (count != sizeof...(Parameter) || !((sizes[i++] == sizeof(Parameter)) && ...))
+    return "The arguments do not fit the kernel's parameters.";
+  static struct { decltype(kernel) function; void** arguments; } launch;
+  launch = {kernel, arguments};
+  call_kernel = [] {
+    struct Call {  // Braces evaluate from left to right.
+      Call(decltype(kernel) function, Parameter... values) { function(values...); }
+    };
+    void** next = launch.arguments;
+    Call{launch.function, *(Parameter*)*next++...};
+  };
+  gridDim = {shape[0], shape[1], shape[2]};
+  // Blocks run backwards, since a kernel may rely on no order.
+  for (blockIdx.z = gridDim.z; blockIdx.z--;)
+    for (blockIdx.y = gridDim.y; blockIdx.y--;)
+      for (blockIdx.x = gridDim.x; blockIdx.x--;)
+        if (!run_block(shape[3], has_barriers)) return "Only some threads reached a barrier.";
+  return nullptr;
+}
+
+}  // namespace host
+
+inline void wait_at_barrier(int barrier) {
+  auto& thread = host::threads[threadIdx.x];
+  thread.barrier = barrier;
+  swapcontext(&thread.context, &host::scheduler);
 }

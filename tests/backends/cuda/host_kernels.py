@@ -4,18 +4,26 @@ import ctypes
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pytest
 
-COMPILER = shutil.which("g++") or shutil.which("clang++")
+_COMPILER = shutil.which("g++")
+_LARGEST_GRID, _LARGEST_BLOCK = (2**31 - 1, 2**16 - 1, 2**16 - 1), 1024
 _ENTRY = """
-extern "C" bool launch(const unsigned* shape, void** arguments, const unsigned* sizes, unsigned n) {
-  return run_grid(%s, shape, arguments, sizes, n);
+extern "C" const char* launch(unsigned* shape, void** arguments, unsigned* sizes, unsigned n) {
+  return host::run_grid(%s, %d, shape, arguments, sizes, n);
 }
 """
+
+
+def require_compiler():
+    if _COMPILER is None or sys.platform != "linux":
+        pytest.skip("Running the kernels on the host needs Linux and g++.")
 
 
 @cache
@@ -24,23 +32,26 @@ def build(source, name):
     header = Path(__file__).with_name("host_cuda.h")
     flags = ["-std=c++17", "-O1", "-fwrapv", "-ffp-contract=off", "-shared", "-fPIC"]
     flags += os.environ.get("CXXFLAGS", "").split()
+    source += _ENTRY % (name, "__syncthreads" in source)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         library = Path(folder, "kernel.so")
-        command = [COMPILER, *flags, "-include", header, "-x", "c++", "-", "-o", library]
-        done = subprocess.run(command, input=source + _ENTRY % name, text=True, capture_output=True)
+        command = [_COMPILER, *flags, "-include", header, "-x", "c++", "-", "-o", library]
+        done = subprocess.run(command, input=source, text=True, capture_output=True)
         if done.returncode:
             raise RuntimeError(done.stderr)
-        entry = ctypes.CDLL(str(library)).launch
-    entry.restype = ctypes.c_bool
+        # A kernel's state is static, so it keeps the GIL while it runs.
+        entry = ctypes.PyDLL(str(library)).launch
+    entry.restype = ctypes.c_char_p
     return entry
 
 
 def launch(source, name, grid, block, arguments):
     """Each argument is a NumPy scalar: a number, or an address."""
-    limits = 2**31 - 1, 2**16 - 1, 1024
-    assert all(0 < size <= most for size, most in zip((*grid, *block), limits, strict=True))
+    sizes = *(*grid, 1, 1)[:3], *block
+    limits = *_LARGEST_GRID, _LARGEST_BLOCK
+    assert all(0 < size <= most for size, most in zip(sizes, limits, strict=True)), sizes
     held = [np.array(argument) for argument in arguments]
     pointers = (ctypes.c_void_p * len(held))(*(x.ctypes.data for x in held))
-    sizes = (ctypes.c_uint * len(held))(*(x.itemsize for x in held))
-    shape = (ctypes.c_uint * 3)(*grid, *block)
-    assert build(source, name)(shape, pointers, sizes, len(held)), "The arguments do not fit."
+    widths = (ctypes.c_uint * len(held))(*(x.itemsize for x in held))
+    if fault := build(source, name)((ctypes.c_uint * 4)(*sizes), pointers, widths, len(held)):
+        raise RuntimeError(fault.decode())

@@ -16,7 +16,6 @@ from unittest import mock
 
 import array_api_compat
 import numpy as np
-import pytest
 from backends.cuda import host_kernels
 
 import gpudiff.backends.cuda
@@ -258,8 +257,7 @@ _checked = {}
 @contextmanager
 def installed(**hardware):
     """Stand in for any real CuPy, beneath the real `array_api_compat.cupy`."""
-    if host_kernels.COMPILER is None:
-        pytest.skip("Running the kernels on the host needs g++ or clang++.")
+    host_kernels.require_compiler()
     usual = {"n_cards": 2, "free_memory": 2**28, "pool_limit": 0, "largest_allocation": 2**31}
     vars(machine).update(usual | {"edit": lambda code: code} | hardware, tally=Counter())
     real = _take_modules()

@@ -1,6 +1,5 @@
 """Every kernel through NVIDIA's own compiler, which needs no GPU."""
 
-import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -52,8 +51,6 @@ def test_compiles_with_no_float64(nvrtc, name):
         assert f".entry {kernel.name}(" in ptx
         assert ".f64" not in ptx
         assert ".local" not in ptx, "An array left the registers."
-        # The host runs threads one after another, which is faithful only without these.
-        assert not re.search(r"\.shared|\bbar(rier)?\.", ptx)
 
 
 def test_a_bare_constant_would_show_as_float64(nvrtc):

@@ -28,7 +28,7 @@ _PARAMETER = re.compile(r"\s*(const )?([a-z ]+)(\* __restrict__)? (\w+)\s*(?:,|$
 
 @dataclass(frozen=True)
 class Kernel:
-    """A kernel's whole source. Threads share nothing but atomic counters: there is no barrier."""
+    """A kernel's whole source."""
 
     name: str
     source: str
@@ -47,7 +47,7 @@ class Kernel:
         parts += [files(__package__).joinpath(f"{name}.cu").read_text("ascii")]
         return cls(name, "\n".join(parts), (f"--fmad={str(fuse).lower()}",))
 
-    def launch(self, backend: Backend, blocks: tuple[int, int], **arguments: Any) -> None:
+    def launch(self, backend: Backend, blocks: tuple[int, ...], **arguments: Any) -> None:
         """Run a grid of blocks. Arguments go by name, and a pointer may be None.
 
         CUDA checks no argument, so each takes the type that the source declares for it.

@@ -7,6 +7,16 @@ a `Program`, so each statistic is written once for NumPy, CuPy and the compiled 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+_FLOATS, _INTEGERS = ("float32",), ("int32", "uint32")
+OPERATIONS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(["add", "subtract", "multiply"], _FLOATS + _INTEGERS),
+    **dict.fromkeys(["less", "less_equal", "equal", "where", "astype"], _FLOATS + _INTEGERS),
+    **dict.fromkeys(["divide", "abs", "sqrt", "log"], _FLOATS),
+    **dict.fromkeys(["and", "xor"], (*_INTEGERS, "bool")),
+    "right_shift": _INTEGERS,
+}
+"""The dtypes that each operation takes. Every compiler must write all of them as NumPy does."""
+
 
 class Step(NamedTuple):
     """One operation, on the values of earlier steps."""
@@ -60,7 +70,8 @@ Operand = Symbol | float
 class Tracer:
     """The part of an array namespace that formulas may use.
 
-    `minimum` and `maximum` need not pass NaN on. Comparisons with NaN are false.
+    `minimum` and `maximum` need not pass NaN on, and `log` needs a positive, finite number.
+    Comparisons with NaN are false.
     """
 
     float32, int32, uint32 = "float32", "int32", "uint32"
@@ -70,7 +81,7 @@ class Tracer:
 
     def trace(self, formula: Callable[..., Any], dtypes: Sequence[str]) -> Program:
         """Run ``formula(xp, *inputs)``, which returns a value or a tuple of them."""
-        inputs = [self._append(Step("input", dtype, value=i)) for i, dtype in enumerate(dtypes)]
+        inputs = [self.append(Step("input", dtype, value=i)) for i, dtype in enumerate(dtypes)]
         result = formula(self, *inputs)
         outputs = result if isinstance(result, tuple) else (result,)
         return Program(tuple(self.steps), tuple(output.index for output in outputs))
@@ -78,15 +89,21 @@ class Tracer:
     def record(self, operation: str, *operands: Operand, dtype: str | None = None) -> Symbol:
         """Add a step. As in the array API, a Python number takes the last symbol's dtype."""
         common = [operand.dtype for operand in operands if isinstance(operand, Symbol)][-1]
-        symbols = [
-            x if isinstance(x, Symbol) else self._append(Step("constant", common, value=x))
-            for x in operands
-        ]
-        return self._append(Step(operation, dtype or common, tuple(x.index for x in symbols)))
+        symbols = [x if isinstance(x, Symbol) else self._constant(x, common) for x in operands]
+        dtypes = {x.dtype for x in (symbols[1:] if operation == "where" else symbols)}
+        if len(dtypes) > 1 or common not in OPERATIONS[operation]:
+            raise TypeError(f"A formula cannot use {operation} on {' and '.join(sorted(dtypes))}.")
+        return self.append(Step(operation, dtype or common, tuple(x.index for x in symbols)))
 
-    def _append(self, step: Step) -> Symbol:
+    def append(self, step: Step) -> Symbol:
+        """Add a step unchecked."""
         self.steps.append(step)
         return Symbol(self, len(self.steps) - 1)
+
+    def _constant(self, value: float, dtype: str) -> Symbol:
+        if dtype in _INTEGERS and isinstance(value, float):
+            raise TypeError(f"A formula cannot use {value} as {dtype}.")
+        return self.append(Step("constant", dtype, value=value))
 
     def abs(self, x: Symbol) -> Symbol:
         return self.record("abs", x)
@@ -108,4 +125,6 @@ class Tracer:
 
     def astype(self, x: Symbol, dtype: str) -> Symbol:
         """Convert between float32 and int32, or between int32 and uint32."""
+        if self.int32 not in (x.dtype, dtype):
+            raise TypeError(f"A formula cannot convert {x.dtype} to {dtype}.")
         return self.record("astype", x, dtype=dtype)

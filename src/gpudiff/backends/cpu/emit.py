@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core.cgutils import get_or_insert_function
 
 from gpudiff.backends.tracing import Program, Step, Symbol, Tracer
 
@@ -15,10 +14,12 @@ _INTEGER = {"add": "add", "subtract": "sub", "multiply": "mul", "and": "and_", "
 _COMPARISONS = {"less": "<", "less_equal": "<=", "equal": "=="}
 _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt"}
 
+_MANTISSA_BITS = 23
 _ROOT_HALF = 0.5**0.5
+_LOG_DEGREE = 7  # Good to a few units in float32's last place.
 _LOG_SERIES = (
     np.polynomial.Chebyshev.interpolate(
-        lambda t: np.log1p(t) / t, 7, domain=[_ROOT_HALF - 1, 2 * _ROOT_HALF - 1]
+        lambda t: np.log1p(t) / t, _LOG_DEGREE, domain=[_ROOT_HALF - 1, 2 * _ROOT_HALF - 1]
     )
     .convert(kind=np.polynomial.Polynomial)
     .coef.astype(np.float32)
@@ -31,14 +32,18 @@ class VectorTracer(Tracer):
 
     def log(self, x: Symbol) -> Symbol:
         """Split a positive normal number into 2^e (1 + t), and sum a series in t."""
-        bits = self.record("bitcast", x, dtype=self.int32)
-        exponent = (bits - int(np.float32(_ROOT_HALF).view(np.int32))) >> 23
-        t = self.record("bitcast", bits - exponent * 2**23, dtype=self.float32) - 1.0
+        bits = self.bitcast(x, self.int32)
+        exponent = (bits - int(np.float32(_ROOT_HALF).view(np.int32))) >> _MANTISSA_BITS
+        t = self.bitcast(bits - exponent * 2**_MANTISSA_BITS, self.float32) - 1.0
         series = _LOG_SERIES[-1]
         for coefficient in _LOG_SERIES[-2::-1]:
             series = series * t + coefficient
         result: Symbol = series * t + self.astype(exponent, self.float32) * float(np.log(2))
         return result
+
+    def bitcast(self, x: Symbol, dtype: str) -> Symbol:
+        """Read the same bits as another dtype."""
+        return self.append(Step("bitcast", dtype, (x.index,)))
 
 
 def vector_type(dtype: str, width: int) -> Any:
@@ -67,7 +72,7 @@ def _instruction(builder: Any, step: Step, operands: list[Any], source: str, wid
     target = vector_type(step.dtype, width)
     match step.operation, source, step.dtype:
         case "constant", _, dtype:
-            return target([float(step.value) if dtype == "float32" else step.value] * width)
+            return target([float(step.value) if dtype == "float32" else int(step.value)] * width)
         case "where", _, _:
             return builder.select(*operands)
         case "astype", "float32", "int32":
@@ -80,10 +85,13 @@ def _instruction(builder: Any, step: Step, operands: list[Any], source: str, wid
             return (builder.lshr if dtype == "uint32" else builder.ashr)(*operands)
         case name, "float32", "bool":
             return builder.fcmp_ordered(_COMPARISONS[name], *operands)
+        case name, _, "bool" if name in _COMPARISONS:
+            compare = builder.icmp_unsigned if source == "uint32" else builder.icmp_signed
+            return compare(_COMPARISONS[name], *operands)
         case name, "float32", _ if name in _INTRINSICS:
             symbol = f"llvm.{_INTRINSICS[name]}.v{width}f32"
             signature = ir.FunctionType(target, [target])
-            return builder.call(get_or_insert_function(builder.module, signature, symbol), operands)
+            return builder.call(builder.module.declare_intrinsic(symbol, (), signature), operands)
         case name, "float32", _:
             return getattr(builder, _FLOAT[name])(*operands, flags=["contract"])
         case name, _, _:

@@ -6,15 +6,15 @@ value is one LLVM vector, which stays in registers on any instruction set.
 
 import hashlib
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numba
 from llvmlite import binding, ir
-from numba import extending
-from numba.core import types
-from numba.extending import NativeValue, models, register_model, unbox
+from numba import extending, types
+from numba.core.cgutils import create_struct_proxy
+from numba.extending import NativeValue, models, register_model, typeof_impl, unbox
 
 from gpudiff.backends.cpu import emit
 from gpudiff.backends.tracing import Program
@@ -24,6 +24,7 @@ intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 _FEATURES = numba.config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
+_CACHE_LINE = 64
 REGISTER_LANES = 16 if "+avx512f" in _FEATURES else 8
 
 # numba's cache notices edits only to a kernel's own file.
@@ -35,10 +36,10 @@ class Kit:
 
     def __init__(self, width: int, counts: dict[str, int], **programs: Program) -> None:
         self.width = width
-        self._numba_type_ = _KitType(width, counts, programs)
+        self.numba_type = _KitType(width, counts, programs)
 
 
-class _KitType(types.Dummy):  # type: ignore[misc]
+class _KitType(types.Type):  # type: ignore[misc]
     def __init__(self, width: int, counts: dict[str, int], programs: dict[str, Program]) -> None:
         self.width = width
         self.counts = counts
@@ -63,19 +64,21 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 register_model(_KitType)(models.OpaqueModel)
-unbox(_KitType)(lambda kit, value, context: NativeValue(context.context.get_dummy_value()))
+typeof_impl.register(Kit)(lambda kit, context: kit.numba_type)
+unbox(_KitType)(lambda kit, value, context: NativeValue(value))
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compile a loop that releases the GIL, allocates nothing and is cached on disk."""
-    compiled = numba.njit(nogil=True, error_model="numpy", _nrt=False)(function)
-    with suppress(RuntimeError):  # Raised where no cache folder is writable.
-        compiled.enable_caching()
-    return compiled
+    """Compile a loop that releases the GIL and is cached on disk."""
+    compile_ = partial(numba.njit, function, nogil=True, error_model="numpy")
+    try:
+        return compile_(cache=True)
+    except RuntimeError:  # No cache folder is writable.
+        return compile_()
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, target: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
+    data = create_struct_proxy(kind)(context, builder, value=array).data
     return builder.bitcast(builder.gep(data, [offset]), target.as_pointer())
 
 
@@ -113,8 +116,9 @@ def prefetch(_: Any, kit: Any, array: Any, offset: Any) -> Any:
         start = _address(context, builder, array, values[1], values[2], byte)
         signature = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
         hint = builder.module.declare_intrinsic("llvm.prefetch", [start.type], signature)
-        for line in range(0, 4 * kit.width * kit.counts["prefetch"], 64):
-            builder.call(hint, [builder.gep(start, [word(line)]), word(0), word(3), word(1)])
+        to_read, keep_close, is_data = word(0), word(3), word(1)
+        for line in range(0, 4 * kit.width * kit.counts["prefetch"], _CACHE_LINE):
+            builder.call(hint, [builder.gep(start, [word(line)]), to_read, keep_close, is_data])
 
     return types.none(kit, array, types.intp), generate
 

@@ -43,6 +43,8 @@ class PairBlock:
     constants: Array
     upper: bool
     """Whether rows and columns are the same features, so that only row < column counts."""
+    masks: Sequence[tuple[bool, bool]] = ()
+    """A hint for each product: whether its left and its right factor hold only 0 and 1."""
 
     def tiles(self, height: int, width: int) -> Iterator[tuple[slice, slice]]:
         """Cover the block's pairs with tiles."""
@@ -56,6 +58,37 @@ class PairBlock:
         xp = array_namespace(self.constants)
         terms = (xp.unstack(x) for x in (row_terms, column_terms, self.constants))
         return self.formula(xp, products, *terms)
+
+
+@dataclass(frozen=True)
+class PairBatch:
+    """A block of the same shape under each of some labellings, each on its own features.
+
+    It is a `PairBlock` whose every array has a first axis of labellings.
+    """
+
+    formula: CellFormula
+    lefts: Sequence[Array]
+    rights: Sequence[Array]
+    row_terms: Array
+    column_terms: Array
+    constants: Array
+    upper: bool
+    masks: Sequence[tuple[bool, bool]] = ()
+
+    def blocks(self) -> Iterator[PairBlock]:
+        """Take the labellings one by one."""
+        for i in range(self.constants.shape[0]):
+            yield PairBlock(
+                self.formula,
+                [x[i, ...] for x in self.lefts],
+                [x[i, ...] for x in self.rights],
+                self.row_terms[i, ...],
+                self.column_terms[i, ...],
+                self.constants[i, ...],
+                self.upper,
+                self.masks,
+            )
 
 
 class Hits(NamedTuple):

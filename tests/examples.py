@@ -17,6 +17,9 @@ HOSTILE = [
     "_hidden",
 ]
 HOSTILE_GROUPS = (r"$\y$", "_<i>case</i>")
+LONG_GROUPS = [
+    f"Cells treated with compound {x} for twenty-four hours in vitro" for x in "ABCDEFGH"
+]
 
 
 def study(names=(), labels=("control", "case"), n_features=60):
@@ -57,3 +60,25 @@ def nothing(analysis):
     data, groups = study()
     data.iloc[:, 60:] = data.iloc[:, :60].to_numpy()
     return analysis(data, groups)
+
+
+@cache
+def eight_groups():
+    return gpudiff.differential_expression(study()[0], np.repeat(LONG_GROUPS, 15), permutations=200)
+
+
+def tissues():
+    """A control and two treatments in two tissues. The drug raises 0-7 and ties them, in liver."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 120))
+    x[:8, 80:100] = 0.2 * x[:8, 80:100] + rng.normal(3, size=20)
+    data = pd.DataFrame(x, [f"g{i}" for i in range(60)], [f"s{i}" for i in range(120)])
+    treatments = np.tile(np.repeat(["control", "drug", "sham"], 20), 2)
+    columns = {"treatment": treatments, "tissue": np.repeat(["kidney", "liver"], 60)}
+    return data, pd.DataFrame(columns, data.columns)
+
+
+@cache
+def screen(analysis=gpudiff.differential_expression, reference="control"):
+    data, sheet = tissues()
+    return analysis(data, sheet["treatment"], reference=reference, by=sheet["tissue"])

@@ -1,17 +1,22 @@
 import io
+from itertools import combinations
 from xml.etree import ElementTree
 
 import examples
 import matplotlib
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from matplotlib import pyplot
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import gpudiff
 from gpudiff import InputError, plots
+from gpudiff.plots.names import shorten_all
 
 OF_PAIRS = [
     "pair_scatter",
@@ -36,6 +41,10 @@ def drawn_text(ax):
     return [text.strip() for text in ElementTree.fromstring(svg.getvalue()).itertext()]
 
 
+def legend_names(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
 def tick_names(axis):
     return [tick.get_text() for tick in axis.get_ticklabels()]
 
@@ -51,7 +60,7 @@ def tick_names(axis):
         ("pair_scatter", ["<b>bold</b>", r"$\x$"], ["<b>bold</b>", r"$\x$"]),
         ("correlation_density", [], [r"Correlation in $\y$"]),
         ("class_matrix", [], [r"Class in $\y$"]),
-        ("triangle_heatmap", [8], [r"$\x$", r"Below: $\y$. Above: _<i>case</i>."]),
+        ("triangle_heatmap", [8], [r"$\x$", r"Below: $\y$. Above: _<i>case</i>"]),
         ("hub_network", ["<b>bold</b>"], ["<b>bold</b>", r"$\x$"]),
     ],
 )
@@ -86,10 +95,9 @@ def test_small_counts_are_drawn_as_shares_of_the_values_present(ax):
 
 
 def test_of_many_groups_the_lowest_and_highest_are_named(ax):
-    x = np.arange(24.0)[None]
-    plots.cdfs(gpudiff.differential_expression(x, x[0] // 3 * 3 % 8, permutations=0), ax=ax)
-    names = [text.get_text() for text in ax.get_legend().get_texts()]
-    assert names == ["0.0 (3)", "5.0 (3)", "6 other groups"]
+    x = np.arange(27.0)[None]
+    plots.cdfs(gpudiff.differential_expression(x, x[0] // 3 * 4 % 9, permutations=0), ax=ax)
+    assert legend_names(ax) == ["0.0 (3)", "5.0 (3)", "7 other groups"]
 
 
 def test_the_area_between_the_cdfs_is_the_emd(ax):
@@ -136,7 +144,6 @@ def test_a_pair_from_two_matrices_takes_each_name_from_its_own(ax):
     plots.pair_scatter(examples.two_layers(), "g0", "g0", ax=ax)
     assert_allclose(ax.lines[0].get_xydata(), CONTROL.loc[["g0", "g1"]].T)
     x, y = CASE.loc["g0"], CASE.loc["g1"]
-    assert_allclose(np.polyfit(*ax.lines[3].get_data(), 1), np.polyfit(x, y, 1))
     assert f"case, r = {stats.spearmanr(x, y).statistic:.2f}" in drawn_text(ax)
 
 
@@ -179,7 +186,7 @@ def test_a_network_tells_kinds_apart_by_line_even_when_the_table_lacks_them(ax):
     assert [lines[f"g{i}"] for i in range(1, 8)] == ["--"] * 4 + ["-"] * 3
 
 
-@pytest.mark.parametrize("name", plots.__all__)
+@pytest.mark.parametrize("name", sorted({*plots.__all__} - {"volcano"}))
 def test_the_other_analysis_is_refused(name):
     with pytest.raises(InputError, match="This plot shows"):
         getattr(plots, name)(examples.genes() if name in OF_PAIRS else examples.pairs())
@@ -200,3 +207,94 @@ def test_refusals_leave_no_empty_figure(call, message):
     with pytest.raises(InputError, match=message):
         call()
     assert pyplot.get_fignums() == before
+
+
+def test_a_sparse_features_zeros_are_drawn_apart_from_its_other_values(ax):
+    x = np.random.default_rng(0).gamma(9, size=(1, 100))
+    x[0, :30] = x[0, 50:60] = 0
+    plots.densities(gpudiff.differential_expression(x, np.arange(100) // 50), ax=ax)
+    assert_allclose([bar.get_height() for bar in ax.child_axes[0].patches], [0.6, 0.2])
+    for line, rest in zip(ax.lines[::2], (x[0, 30:50], x[0, 60:]), strict=True):
+        at, density = line.get_data()
+        assert np.trapezoid(density * at, at) == pytest.approx(rest.mean(), rel=0.02)
+
+
+def test_pearsons_line_is_the_least_squares_line(ax):
+    plots.pair_scatter(examples.pairs(correlation="pearson"), "g0", "g5", ax=ax)
+    expected = np.polyfit(CASE.loc["g0"], CASE.loc["g5"], 1)
+    assert_allclose(np.polyfit(*ax.lines[3].get_data(), 1), expected, rtol=1e-4)
+
+
+def test_an_outlier_tilts_the_line_no_more_than_it_moves_spearmans_r(ax):
+    data = DATA.copy()
+    data.loc[["g20", "g21"], "s0"] = 50
+    plots.pair_scatter(gpudiff.differential_correlation(data, GROUPS), "g20", "g21", ax=ax)
+    x, y = data.loc[["g20", "g21"]].to_numpy()[:, :60]
+    slope = np.polyfit(*ax.lines[1].get_data(), 1)[0]
+    assert np.polyfit(x, y, 1)[0] > 0.9
+    r = stats.spearmanr(x, y).statistic
+    assert slope * stats.iqr(x) / stats.iqr(y) == pytest.approx(r, abs=1e-4)
+
+
+def test_a_volcano_places_every_feature_and_names_the_leaders_apart(ax):
+    result = examples.genes()
+    rest, calls = plots.volcano(result, 6, ax=ax).lines[:2]
+    called = result.table.query("qvalue <= 0.05")
+    assert_allclose(calls.get_xydata().T, [called["mean_difference"], -np.log10(called["pvalue"])])
+    assert len(rest.get_xdata()) == 60 - len(called)
+    assert {text.get_text() for text in ax.texts} == set(called["feature"][:6])
+    ax.figure.draw_without_rendering()
+    boxes = [Text.get_window_extent(text) for text in ax.texts]
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
+def test_a_volcano_of_pairs_shows_the_change_in_correlation(ax):
+    called = examples.pairs().table.query("qvalue <= 0.05")
+    calls = plots.volcano(examples.pairs(), ax=ax).lines[1]
+    assert_allclose(calls.get_xydata().T, [called["r_2"] - called["r_1"], called["score"]])
+
+
+@pytest.mark.parametrize("layout", [None, "constrained"])
+@pytest.mark.parametrize("name", ["densities", "cdfs", "leaders_heatmap", "volcano"])
+def test_eight_long_and_similar_names_stay_distinct_inside_and_off_the_data(name, layout):
+    ax = getattr(plots, name)(examples.eight_groups(), ax=Figure(layout=layout).add_subplot())
+    ax.figure.draw_without_rendering()
+    drawn, page = ax.get_tightbbox(), ax.figure.bbox
+    assert page.contains(*drawn.min)
+    assert page.contains(*drawn.max)
+    if name != "volcano":
+        assert len(set(legend_names(ax) if ax.get_legend() else tick_names(ax.xaxis))) == 8
+    if legend := ax.get_legend():
+        assert legend.get_window_extent().y0 >= ax.bbox.y1 - 1
+        assert not ax.get_title() or not legend.get_window_extent().overlaps(
+            ax.title.get_window_extent()
+        )
+
+
+@given(
+    st.lists(st.tuples(*[st.sampled_from(["", "a", " ", "b_", "x" * 20, "long words " * 3])] * 4))
+)
+def test_shortened_names_are_distinct_and_short(pieces):
+    short = shorten_all(map("".join, pieces), 20)
+    assert len(set(short)) == len(short)
+    assert all(len(name.split(" #")[0]) <= 20 for name in short)
+
+
+def test_similar_names_keep_the_words_that_differ():
+    assert shorten_all(examples.LONG_GROUPS[:2]) == ["…compound A…", "…compound B…"]
+
+
+def test_a_repeated_name_is_drawn_by_its_alias(ax):
+    result = gpudiff.differential_expression(*examples.study(["same"] * 60))
+    assert plots.cdfs(result, "same [4]", ax=ax).get_title() == "same [4]"
+    assert set(tick_names(plots.leaders_heatmap(result, 8, ax=ax).yaxis)) == {
+        f"same [{n}]" for n in range(1, 9)
+    }
+
+
+def test_of_a_long_table_a_features_best_comparison_is_drawn(ax):
+    plots.cdfs(examples.screen(), "g0", ax=ax)
+    assert ax.get_title() == "g0 (drug, liver)"
+    assert legend_names(ax) == ["control (20)", "drug (20)"]
+    with pytest.raises(InputError, match=r"has 4\. .* result.part\('drug', subset='kidney'\)"):
+        plots.leaders_heatmap(examples.screen())

@@ -75,7 +75,6 @@ def test_several_groups_with_only_repeated_names_still_get_a_page():
     data, _ = examples.study(["same"] * 60)
     text = words(render(gpudiff.differential_expression(data, np.repeat(list("abc"), 40))))
     assert "Each pair of groups" in text
-    assert "is not drawn. Every tested feature shares its name" in text
 
 
 def test_a_page_with_no_model_no_table_and_no_qvalues():

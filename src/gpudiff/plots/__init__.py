@@ -9,6 +9,7 @@ from gpudiff.plots.distributions import (
 from gpudiff.plots.features import cdfs, densities, null_distribution
 from gpudiff.plots.hubs import hub_network
 from gpudiff.plots.pairs import class_matrix, correlation_density, pair_scatter, triangle_heatmap
+from gpudiff.plots.volcanoes import volcano
 
 __all__ = [
     "cdfs",
@@ -23,4 +24,5 @@ __all__ = [
     "pvalue_histogram",
     "score_vs_difference",
     "triangle_heatmap",
+    "volcano",
 ]

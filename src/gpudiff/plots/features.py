@@ -1,21 +1,37 @@
 """Plots of one feature of the result of `differential_expression`."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
 
 from gpudiff._core.fdr import Floats
 from gpudiff.errors import InputError
 from gpudiff.expression import ExpressionResult
 from gpudiff.plots import style
 from gpudiff.plots.distributions import leaders, score_name
-from gpudiff.plots.style import BLUE, GREY, VERMILION, label
+from gpudiff.plots.names import label
+from gpudiff.plots.parts import best_part, shown_groups
+from gpudiff.plots.style import BLUE, GREY, VERMILION
 
 _MOST_BARS = 25
 _MOST_RUG_MARKS = 500
+_MOST_FILLED = 4
+_ZEROS_WIDTH, _ZEROS_GAP = 0.2, 0.06
+"""The parts of the axes' width that the bars of zeros take, and leave free beside them."""
+
+
+@dataclass(frozen=True)
+class _Curve:
+    """One group's values of a feature, and how they are drawn."""
+
+    name: str
+    values: Floats
+    look: dict[str, Any]
 
 
 def densities(
@@ -23,26 +39,30 @@ def densities(
 ) -> Axes:
     """Plot a feature's smoothed density in each group, or bars if it holds small counts.
 
-    Of more than seven groups, only those with the lowest and highest means are coloured.
+    Where a tenth of the values or more are 0, bars show each group's share of zeros, and the
+    curves show the other values. Of more than eight groups, only those with the lowest and
+    highest means are coloured.
 
     Parameters
     ----------
     result : ExpressionResult
+        Of a long table, the feature's best comparison is drawn.
     feature : label, optional
         By default the leading feature.
     ax : Axes, optional
     """
-    feature, groups = _values_by_group(result, feature)
+    title, curves = _curves(result, feature)
     ax = style.open_axes(ax)
-    pooled = np.concatenate(list(groups.values()))
-    counts = (pooled == pooled.round()).all() and np.ptp(pooled) < _MOST_BARS
-    if counts:
-        _draw_shares(ax, groups)
+    pooled = np.concatenate([curve.values for curve in curves])
+    ax.set(title=title, xlabel="Value", ylabel="Density")
+    if (pooled == pooled.round()).all() and np.ptp(pooled) < _MOST_BARS:
+        _draw_shares(ax, curves)
+    elif pooled.min() == 0 and np.mean(pooled == 0) >= style.SPARSE_ZEROS:
+        _draw_densities(ax, [_Curve(x.name, x.values[x.values != 0], x.look) for x in curves])
+        _draw_zeros(ax, curves)
     else:
-        _draw_densities(ax, groups, pooled)
-    _name_groups(ax, groups)
-    ylabel = "Share of samples" if counts else "Density"
-    ax.set(title=label(feature, 30), xlabel="Value", ylabel=ylabel)
+        _draw_densities(ax, curves)
+    _name_groups(ax, curves)
     return ax
 
 
@@ -54,24 +74,25 @@ def cdfs(
     Parameters
     ----------
     result : ExpressionResult
+        Of a long table, the feature's best comparison is drawn.
     feature : label, optional
         By default the leading feature.
     ax : Axes, optional
     """
-    feature, groups = _values_by_group(result, feature)
+    title, curves = _curves(result, feature)
     ax = style.open_axes(ax)
-    steps = np.unique(np.concatenate(list(groups.values())))
-    curves = [
-        np.searchsorted(np.sort(x), steps, "right") / (len(x) or np.nan) for x in groups.values()
+    steps = np.unique(np.concatenate([curve.values for curve in curves]))
+    shares = [
+        np.searchsorted(np.sort(x.values), steps, "right") / (len(x.values) or np.nan)
+        for x in curves
     ]
-    for curve, look in zip(curves, _looks(groups), strict=True):
-        ax.step(np.r_[steps[0], steps], np.r_[0, curve], where="post", **look)
-    if len(curves) == 2:
-        first, second = curves
+    for share, curve in zip(shares, curves, strict=True):
+        ax.step(np.r_[steps[0], steps], np.r_[0, share], where="post", **curve.look)
+    if len(shares) == 2:
+        first, second = shares
         ax.fill_between(steps, first, second, step="post", color="#E4E4E4", lw=0, rasterized=True)
-    ax.set(ylim=(-0.03, 1.28), yticks=np.linspace(0, 1, 5))
-    _name_groups(ax, groups, loc="upper left")
-    ax.set(title=label(feature, 30), xlabel="Value", ylabel="Cumulative share of samples")
+    ax.set(title=title, xlabel="Value", ylabel="Cumulative share of samples", ylim=(-0.03, 1.03))
+    _name_groups(ax, curves)
     return ax
 
 
@@ -87,87 +108,114 @@ def null_distribution(
     Parameters
     ----------
     result : ExpressionResult
+        Of a long table, the feature's best comparison is drawn.
     feature : label, optional
         By default the leading feature.
     permutations : int
     ax : Axes, optional
     """
-    feature = _chosen(result, feature)
+    result, feature, title = _chosen(result, feature)
     null = result.null_scores(feature, permutations)
     score = result.table.loc[result.table["feature"].isin([feature]), "score"].item()
     ax = style.open_axes(ax)
     counts, edges = np.histogram(null, 40, (0, max(score, null.max()) or 1))
     handles = [ax.stairs(counts, edges, fill=True, color=GREY), ax.axvline(score, color=VERMILION)]
-    ax.margins(y=0.25)
-    style.legend(ax, handles, ["Permuted labels", "Real labels"], loc="upper center")
-    ax.set(title=label(feature, 30), xlabel=score_name(result), ylabel="Permutations")
+    ax.set(title=title, xlabel=score_name(result), ylabel="Permutations")
+    style.legend(ax, handles, ["Permuted labels", "Real labels"])
     return ax
 
 
-def _chosen(result: ExpressionResult, feature: Hashable | None) -> Hashable:
-    style.require(result, ExpressionResult)
-    if feature is not None:
-        return feature
-    leader: Hashable = leaders(result, 1)["feature"].tolist()[0]
-    return leader
-
-
-def _values_by_group(
+def _chosen(
     result: ExpressionResult, feature: Hashable | None
-) -> tuple[Hashable, dict[Any, Floats]]:
-    feature = _chosen(result, feature)
+) -> tuple[ExpressionResult, Hashable, str]:
+    """Return the one comparison to draw, the feature, and a title that names both."""
+    style.require(result, ExpressionResult)
+    result = result.distinct
+    if feature is None:
+        feature = leaders(result, 1)["feature"].tolist()[0]
+    result.values([feature])  # It refuses an unknown or ambiguous name.
+    part, where = best_part(result, result.table[result.table["feature"].isin([feature])])
+    return part, feature, label(feature, 22 if where else 30) + (where and f" {label(where, 50)}")
+
+
+def _curves(result: ExpressionResult, feature: Hashable | None) -> tuple[str, list[_Curve]]:
+    result, feature, title = _chosen(result, feature)
     values = result.values([feature]).to_numpy()[0]
-    groups = {name: values[members] for name, members in style.group_members(result).items()}
-    groups = {name: x[~np.isnan(x)] for name, x in groups.items()}
     if np.isnan(values).all():
         raise InputError(f"Feature {feature!r} has no values to plot.")
-    return feature, groups
+    groups = shown_groups(result._study.design)
+    present = [x[~np.isnan(x)] for x in (values[group.members] for group in groups)]
+    looks = _looks(present, result.record["arguments"]["trend"])
+    return title, list(map(_Curve, (group.name for group in groups), present, looks))
 
 
-def _looks(groups: dict[Any, Floats]) -> list[dict[str, Any]]:
+def _looks(groups: list[Floats], ordered: bool) -> list[dict[str, Any]]:
     """Colour each group or, if there are too many to tell apart, the lowest and the highest."""
     if len(groups) <= len(style.GROUP_COLOURS):
-        return [{"color": colour} for colour in style.GROUP_COLOURS[: len(groups)]]
-    means = [values.mean() if len(values) else np.nan for values in groups.values()]
+        colours = style.group_colours(len(groups), ordered)
+        dashes = ["-" if ordered or i < _MOST_FILLED else "--" for i in range(len(groups))]
+        return [{"color": x, "linestyle": y} for x, y in zip(colours, dashes, strict=True)]
+    means = [values.mean() if len(values) else np.nan for values in groups]
     looks: list[dict[str, Any]] = [{"color": GREY, "linewidth": 0.6, "zorder": 1}] * len(groups)
     looks[np.nanargmin(means)], looks[np.nanargmax(means)] = {"color": BLUE}, {"color": VERMILION}
     return looks
 
 
-def _name_groups(ax: Axes, groups: dict[Any, Floats], loc: str = "best") -> None:
+def _name_groups(ax: Axes, curves: list[_Curve]) -> None:
     entries = [
-        (Patch(**look), f"{label(name)} ({len(values):,})")
-        for (name, values), look in zip(groups.items(), _looks(groups), strict=True)
-        if look["color"] != GREY
+        (Line2D([], [], linewidth=2, **x.look), f"{label(x.name, 40)} ({len(x.values):,})")
+        for x in curves
+        if x.look["color"] != GREY
     ]
-    if n_grey := len(groups) - len(entries):
-        entries.append((Patch(color=GREY), f"{n_grey} other groups"))
+    if n_grey := len(curves) - len(entries):
+        entries.append((Line2D([], [], color=GREY), f"{n_grey} other groups"))
     handles, names = zip(*entries, strict=True)
-    style.legend(ax, handles, names, loc=loc, ncols=1 + (len(names) > 3), handlelength=1)
+    style.legend(ax, handles, names)
 
 
-def _draw_shares(ax: Axes, groups: dict[Any, Floats]) -> None:
-    width = 0.8 / len(groups)
-    for i, (values, look) in enumerate(zip(groups.values(), _looks(groups), strict=True)):
-        levels, counts = np.unique(values, return_counts=True)
-        ax.bar(levels - 0.4 + i * width, counts / len(values), width, align="edge", **look)
+def _draw_shares(ax: Axes, curves: list[_Curve]) -> None:
+    width = 0.8 / len(curves)
+    for i, curve in enumerate(curves):
+        levels, counts = np.unique(curve.values, return_counts=True)
+        shares = counts / len(curve.values)
+        ax.bar(levels - 0.4 + i * width, shares, width, align="edge", color=curve.look["color"])
     ax.locator_params("x", integer=True, min_n_ticks=1)
+    ax.set_ylabel("Share of samples")
 
 
-def _draw_densities(ax: Axes, groups: dict[Any, Floats], pooled: Floats) -> None:
+def _draw_zeros(ax: Axes, curves: list[_Curve]) -> None:
+    """Move the densities to the right of the axes, and draw the shares of zeros at the left."""
+    ax.spines["bottom"].set_bounds(*ax.get_xlim())
+    style.widen(ax, _ZEROS_WIDTH + _ZEROS_GAP, 0)
+    ax.spines["left"].set_visible(False)
+    ax.spines["right"].set_visible(True)
+    ax.yaxis.tick_right()
+    ax.yaxis.set_label_position("right")
+    ax.set_xlabel("Value, where not 0", x=(1 + _ZEROS_WIDTH + _ZEROS_GAP) / 2)
+    ax.set_ylabel("Density of the other values")
+
+    bars = style.open_axes(ax.inset_axes((0, 0, _ZEROS_WIDTH, 1)))
+    shares = [np.mean(x.values == 0) if len(x.values) else np.nan for x in curves]
+    bars.bar(range(len(curves)), shares, color=[curve.look["color"] for curve in curves])
+    bars.set(ylim=(0, 1), ylabel="Share of zeros", xticks=[(len(curves) - 1) / 2])
+    bars.set_xticklabels(["0"])
+    bars.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _draw_densities(ax: Axes, curves: list[_Curve]) -> None:
+    pooled = np.concatenate([curve.values for curve in curves])
     span = np.ptp(pooled) or 1
     edges = np.linspace(pooled.min() - 0.2 * span, pooled.max() + 0.2 * span, 401)
     centres = (edges[:-1] + edges[1:]) / 2
     # Smoothing must not suggest negative abundances.
     shown = (edges[1:] >= 0) | (pooled.min() < 0)
-    for values, look in zip(groups.values(), _looks(groups), strict=True):
-        density = _smooth(values, edges)[shown]
-        ax.plot(centres[shown], density, **look)
-        if len(groups) <= 4:
-            ax.fill_between(centres[shown], density, alpha=0.12, linewidth=0, **look)
+    for curve in curves:
+        density, colour = _smooth(curve.values, edges)[shown], curve.look["color"]
+        ax.plot(centres[shown], density, **curve.look)
+        if len(curves) <= _MOST_FILLED:
+            ax.fill_between(centres[shown], density, alpha=0.12, linewidth=0, color=colour)
             if len(pooled) <= _MOST_RUG_MARKS:
-                ax.plot(values, np.zeros(len(values)), "|", markersize=12, **look)
-    ax.margins(y=0.25)
+                ax.plot(curve.values, np.zeros(len(curve.values)), "|", ms=12, color=colour)
     ax.set_ylim(bottom=0)
 
 

@@ -10,7 +10,9 @@ from gpudiff.correlation import CorrelationResult
 from gpudiff.correlation.edges import all_edges, edges_at, listed_edges
 from gpudiff.errors import InputError
 from gpudiff.plots import style
-from gpudiff.plots.style import BLUE, GREEN, GREY, INK, VERMILION, label
+from gpudiff.plots.names import label, labels
+from gpudiff.plots.parts import only_part
+from gpudiff.plots.style import BLUE, GREEN, GREY, INK, VERMILION
 
 # Solid for cross and dashed for disrupted, as in Siska et al.
 _EDGE_STYLES = {
@@ -30,6 +32,7 @@ def hub_network(
     Parameters
     ----------
     result : CorrelationResult
+        Of one comparison: see `part`.
     hub : label, optional
         By default the feature with the most significant pairs.
     top : int
@@ -37,15 +40,13 @@ def hub_network(
     ax : Axes, optional
     """
     style.require(result, CorrelationResult)
-    top = whole_number("top", top, 1)
+    result, top = only_part(result), whole_number("top", top, 1)
     hubs = result.hubs if hub is None else result.hubs[result.hubs["feature"].isin([hub])]
     if hubs.empty:
         which = "" if hub is None else f" of {hub!r}"
         raise InputError(f"There is no significant pair{which} to draw.")
     chosen = hubs.head(1).to_dict("records")[0]
     hub, n_partners, home = chosen["feature"], chosen["n_pairs"], chosen.get("matrix")
-    if hubs[hubs["feature"].isin([hub])].filter(["feature", "matrix"]).duplicated().any():
-        raise InputError(f"Several features are named {hub!r}. Give them distinct names.")
     edges = edges_at([listed_edges(result)], hub, home)
     if len(edges) < min(top, n_partners):
         edges = edges_at(all_edges(result), hub, home)
@@ -55,19 +56,20 @@ def hub_network(
     angles = np.linspace(0, 2 * np.pi, len(edges), endpoint=False)
     xs, ys = np.cos(angles), np.sin(angles)
     lines = {}
-    for kind, partner, x, y in zip(edges["kind"], edges["partner"], xs, ys, strict=True):
+    for kind, partner, x, y in zip(
+        edges["kind"], labels(edges["partner"], 16), xs, ys, strict=True
+    ):
         colour, dashes = _EDGE_STYLES[kind]
         (lines[kind],) = ax.plot([0, x], [0, y], color=colour, linestyle=dashes, linewidth=1.2)
-        _name_outward(ax, label(partner, 16), x, y)
+        _name_outward(ax, partner, x, y)
     ax.plot(xs, ys, "o", color=INK, markersize=4)
     box = {"boxstyle": "round,pad=0.4", "facecolor": "white", "edgecolor": INK}
     ax.text(0, 0, label(hub, 18), ha="center", va="center", bbox=box)
-    below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "borderaxespad": 0}
-    style.legend(ax, list(lines.values()), list(lines), ncols=len(lines), **below)
     shown = "" if len(edges) == n_partners else f", the best {len(edges)} shown"
     ax.set_title(f"Significant partners: {n_partners:,}{shown}", fontsize="medium")
     ax.set(xlim=(-1.8, 1.8), ylim=(-1.8, 1.8), aspect="equal")
     ax.set_axis_off()
+    style.legend(ax, list(lines.values()), list(lines))
     return ax
 
 

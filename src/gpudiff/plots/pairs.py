@@ -1,7 +1,6 @@
 """Plots of the result of `differential_correlation`."""
 
 from collections.abc import Hashable
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -9,13 +8,18 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.patches import Rectangle
 
+from gpudiff._core.fdr import Floats
 from gpudiff._core.options import whole_number
 from gpudiff.correlation import CorrelationResult
+from gpudiff.correlation.measures import MEASURES
 from gpudiff.errors import InputError
 from gpudiff.plots import style
-from gpudiff.plots.style import BLUE, INK, VERMILION, label
+from gpudiff.plots.names import GROUP_LETTERS, label, labels
+from gpudiff.plots.parts import best_part, only_part, shown_groups
+from gpudiff.plots.style import INK, VERMILION
 
 _GREYS = LinearSegmentedColormap.from_list("greys", ["#E8E8E8", "#1A1A1A"])
+_MARKERS = "o^sDvP<X"
 
 
 def pair_scatter(
@@ -25,13 +29,16 @@ def pair_scatter(
     *,
     ax: Axes | None = None,
 ) -> Axes:
-    """Plot two features against each other, with each group's least-squares line.
+    """Plot two features against each other, with a line for each group's correlation.
 
-    The legend gives the pair's correlations if it is in the result's table.
+    A line's slope is its group's r, in units of the two features' spreads. For Pearson's r that is
+    the least-squares line. For a robust measure it passes through the medians, so that outliers
+    tilt it no more than they move r. The legend gives r if the pair is in the result's table.
 
     Parameters
     ----------
     result : CorrelationResult
+        Of a long table, the pair's best comparison is drawn.
     feature_a : label, optional
         By default that of the best pair. With two matrices, it is from `data`.
     feature_b : label, optional
@@ -41,29 +48,36 @@ def pair_scatter(
     style.require(result, CorrelationResult)
     if (feature_a is None) != (feature_b is None):
         raise InputError("Name both features of the pair, or neither.")
+    result = result.distinct
     if feature_a is None:
         feature_a, feature_b = _listed(result)[["feature_a", "feature_b"]].to_numpy(object)[0]
+    rows = _rows_of_pair(result, feature_a, feature_b)
+    result, where = best_part(result, rows)
     x = result.values([feature_a]).to_numpy()[0]
     y = result.values([feature_b], other=True).to_numpy()[0]
-    complete = ~np.isnan(x + y)
-    members = style.group_members(result)
+    groups = shown_groups(result._study.design)
+    listed = listed_correlations(result, rows.head(1))
+    robust = MEASURES[result.record["arguments"]["correlation"]].robust
 
     ax = style.open_axes(ax)
-    handles = []
+    handles, names = [], []
     size = float(np.clip(40 / np.sqrt(len(x)), 1.5, 4.5))
-    for group, colour, marker in zip(members.values(), (BLUE, VERMILION), "o^", strict=True):
-        a, b = x[group[complete[group]]], y[group[complete[group]]]
+    colours = style.group_colours(len(groups))
+    for place, (group, colour) in enumerate(zip(groups, colours, strict=True)):
+        members = group.members[~np.isnan(x + y)[group.members]]
+        a, b, marker = x[members], y[members], _MARKERS[place % len(_MARKERS)]
         handles += ax.plot(
             a, b, marker, color=colour, markersize=size, mew=0, alpha=0.75, rasterized=len(a) > 200
         )
-        if len(a) and np.ptp(a):
-            ends = np.array([a.min(), a.max()])
-            slope = (a - a.mean()) @ (b - b.mean()) / (len(a) * a.var())
-            ax.plot(ends, b.mean() + slope * (ends - a.mean()), color=colour, linewidth=1.2)
-    correlations = _correlations_in_words(result, feature_a, feature_b)
-    names = [label(name) + r for name, r in zip(members, correlations, strict=True)]
-    style.legend(ax, handles, names, markerscale=6 / size, **style.ABOVE)
-    ax.set(xlabel=label(feature_a), ylabel=label(feature_b))
+        r = listed[0, place] if len(listed) else np.nan
+        names.append(label(group.name, 40) + ("" if np.isnan(r) else f", r = {r:z.2f}"))
+        if len(a) and np.ptp(a) and np.ptp(b):
+            ax.plot(*_line(a, b, r, robust), color=colour, linewidth=1.2)
+    xlabel, ylabel = (
+        labels([feature_a, feature_b]) if feature_a != feature_b else [label(feature_a)] * 2
+    )
+    ax.set(xlabel=xlabel, ylabel=ylabel, title=label(where.strip()[1:-1], 50))
+    style.legend(ax, handles, names, markerscale=6 / size)
     return ax
 
 
@@ -73,9 +87,10 @@ def correlation_density(result: CorrelationResult, *, ax: Axes | None = None) ->
     Parameters
     ----------
     result : CorrelationResult
+        Of two groups, in one comparison: see `part`.
     ax : Axes, optional
     """
-    style.require(result, CorrelationResult)
+    result = _of_two_groups(result)
     cells = result.density()
     edges = np.linspace(-1, 1, 81)
     counts = np.histogram2d(cells["r_2"], cells["r_1"], edges, weights=cells["n_pairs"])[0]
@@ -88,12 +103,12 @@ def correlation_density(result: CorrelationResult, *, ax: Axes | None = None) ->
     size = 2 if len(called) > 200 else 5
     marks = ax.plot(called["r_1"], called["r_2"], ".", color=VERMILION, ms=size, rasterized=True)
     name = f"q ≤ {result.alpha:g} ({result.n_significant:,})"
-    style.legend(ax, marks, [name], markerscale=10 / size, **style.ABOVE)
     first, second = _group_names(result)
     ticks = [-1, -0.5, 0, 0.5, 1]
     ax.set(xlabel=f"Correlation in {first}", ylabel=f"Correlation in {second}")
     ax.set(xlim=(-1, 1), ylim=(-1, 1), xticks=ticks, yticks=ticks)
     style.colour_bar(ax, image, "Pairs")
+    style.legend(ax, marks, [name], markerscale=10 / size)
     return ax
 
 
@@ -106,7 +121,7 @@ def class_matrix(result: CorrelationResult, *, ax: Axes | None = None) -> Axes:
         From a mixture: ``method="adaptive"`` or ``"discordant"``.
     ax : Axes, optional
     """
-    style.require(result, CorrelationResult)
+    result = _of_two_groups(result)
     if result.model is None:
         raise InputError(f"The {result.record['arguments']['method']} test fits no classes.")
     shares = result.model.proportions
@@ -143,7 +158,7 @@ def triangle_heatmap(result: CorrelationResult, top: int = 24, *, ax: Axes | Non
     """
     from scipy.cluster.hierarchy import leaves_list, linkage
 
-    style.require(result, CorrelationResult)
+    result = _of_two_groups(result)
     values = _best_features(result, whole_number("top", top, 2))
     pearson = result.record["arguments"]["correlation"] == "pearson"
     lower, upper = (
@@ -156,14 +171,32 @@ def triangle_heatmap(result: CorrelationResult, top: int = 24, *, ax: Axes | Non
 
     ax = style.open_axes(ax, 5)
     image = ax.imshow(both, style.DIVERGING, vmin=-1, vmax=1, interpolation="nearest")
-    names = [label(name, 18) for name in values.index[order]]
+    names = labels(values.index[order], 18)
     ax.set_xticks(range(len(names)), names, fontsize="small", rotation=90)
     ax.set_yticks(range(len(names)), names, fontsize="small")
     first, second = _group_names(result)
-    ax.set_title(f"Below: {first}. Above: {second}.", fontsize="medium")
+    gap = ". " if len(first + second) < GROUP_LETTERS else "\n"
+    ax.set_title(f"Below: {first}{gap}Above: {second}", fontsize="medium")
     style.remove_frame(ax)
     style.colour_bar(ax, image, f"{'Pearson' if pearson else 'Spearman'} correlation")
+    style.keep_inside(ax)
     return ax
+
+
+def listed_correlations(result: CorrelationResult, rows: pd.DataFrame) -> Floats:
+    """Return some rows' correlations as (rows, groups), with NaN where the table has none."""
+    return rows[["r_1", "r_2"]].to_numpy(float)
+
+
+def _of_two_groups(result: CorrelationResult) -> CorrelationResult:
+    style.require(result, CorrelationResult)
+    result = only_part(result)
+    if (count := len(result.record["groups"])) > 2:
+        raise InputError(
+            f"This plot shows two groups, and the result has {count}. "
+            "Run the analysis on two of them, with compare."
+        )
+    return result
 
 
 def _listed(result: CorrelationResult) -> pd.DataFrame:
@@ -173,33 +206,34 @@ def _listed(result: CorrelationResult) -> pd.DataFrame:
 
 
 def _group_names(result: CorrelationResult) -> list[str]:
-    return [label(name) for name in result.groups.cat.categories]
+    return labels(result.groups.cat.categories)
 
 
-def _correlations_in_words(result: CorrelationResult, a: Hashable, b: Hashable) -> list[str]:
+def _rows_of_pair(result: CorrelationResult, a: Hashable, b: Hashable) -> pd.DataFrame:
     table = result.table
     found = table["feature_a"].isin([a]) & table["feature_b"].isin([b])
     if result.record["arguments"]["other"] is None:
         found |= table["feature_a"].isin([b]) & table["feature_b"].isin([a])
-    if not found.any():
-        return ["", ""]
-    return [f", r = {r:z.2f}" for r in table.loc[found, ["r_1", "r_2"]].iloc[0]]
+    return table[found]
+
+
+def _line(x: Floats, y: Floats, r: float, robust: bool) -> tuple[Floats, Floats]:
+    """Return the ends of the line of correlation `r`, which is computed here if it is NaN."""
+    if np.isnan(r):
+        both = pd.DataFrame({"x": x, "y": y})
+        r = np.corrcoef((both.rank() if robust else both).T)[0, 1]
+    centres, spreads, ends = np.mean([x, y], 1), np.std([x, y], 1), np.array([x.min(), x.max()])
+    low, medians, high = np.quantile([x, y], [0.25, 0.5, 0.75], axis=1)
+    # Where most values tie, such as at 0, the quartiles give no spread.
+    if robust and (high > low).all():
+        centres, spreads, ends = medians, high - low, np.quantile(x, [0.025, 0.975])
+    return ends, centres[1] + r * spreads[1] / spreads[0] * (ends - centres[0])
 
 
 def _best_features(result: CorrelationResult, limit: int) -> pd.DataFrame:
-    """Read the values of the table's first features, passing over names that several share."""
+    """Read the values of the table's first features."""
     two_matrices = result.record["arguments"]["other"] is not None
-    ends = dict.fromkeys(
-        end
-        for a, b in _listed(result)[["feature_a", "feature_b"]].head(100_000).to_numpy(object)
-        for end in ((a, False), (b, two_matrices))
-    )
-    rows = []
-    for name, in_other in ends:
-        with suppress(InputError):
-            rows.append(result.values([name], other=in_other))
-        if len(rows) == limit:
-            break
-    if len(rows) < 2:
-        raise InputError("The table's features share their names. Give them distinct names.")
-    return pd.concat(rows)
+    # So many pairs must hold `limit` features.
+    pairs = _listed(result)[["feature_a", "feature_b"]].head(limit**2).to_numpy(object)
+    ends = dict.fromkeys(end for a, b in pairs for end in ((a, False), (b, two_matrices)))
+    return pd.concat(result.values([name], other=other) for name, other in [*ends][:limit])

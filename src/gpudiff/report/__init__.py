@@ -11,7 +11,7 @@ from gpudiff.errors import InputError, counted
 from gpudiff.expression import ExpressionResult
 from gpudiff.gene_sets import Enrichment, GeneSets, enrich
 from gpudiff.io.export.atomic import Outputs
-from gpudiff.plots.style import shorten
+from gpudiff.plots.names import shorten
 from gpudiff.report import distributions, pairs
 from gpudiff.report.tables import PageTable, page_table
 

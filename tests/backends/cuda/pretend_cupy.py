@@ -21,14 +21,16 @@ from backends.cuda import host_kernels
 import gpudiff.backends.cuda
 
 LACKS = {
-    "numpy": "block cumulative_prod cumulative_sum errstate insert isdtype matrix_transpose matvec "
-    "nanquantile spacing unstack vecdot vecmat",
+    "numpy": "block cumulative_prod cumulative_sum errstate geomspace insert isdtype "
+    "matrix_transpose matvec nanpercentile nanquantile spacing unstack vecdot vecmat",
     "numpy.linalg": "diagonal matmul matrix_norm matrix_transpose multi_dot outer svdvals "
     "tensordot trace vecdot vector_norm",
     "numpy.fft": "",
 }
 KEYWORDS = {"axis", "copy", "ddof", "dtype", "k", "keepdims", "kind", "M", "minlength", "order"}
-KEYWORDS |= {"out", "step", "stop"}
+KEYWORDS |= {"append", "endpoint", "equal_nan", "full_matrices", "mode", "ord", "out", "prepend"}
+KEYWORDS |= {"return_counts", "return_index", "return_inverse", "step", "stop"}
+WAITS = {"bincount": 2, "nonzero": 1, "unique": 1}
 CREATORS = {"arange", "array", "asarray", "empty", "eye", "full", "linspace", "ones", "zeros"}
 BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
 ON_DTYPES = {"broadcast_shapes", "can_cast", "finfo", "iinfo", "issubdtype", "result_type"}
@@ -134,8 +136,17 @@ def _wrap(x):
 def _call(function, *arguments, **keywords):
     assert keywords.keys() <= KEYWORDS, f"Check that CuPy's {function.__name__} takes {keywords}."
     machine.tally.update(calls=1)
+    if machine.tf32 and function.__name__.strip("_") == "matmul":
+        arguments = tuple(map(_to_tf32, arguments))
     with np.errstate(all="ignore"):
         return _wrap(function(*_unwrap(arguments), **{k: _unwrap(v) for k, v in keywords.items()}))
+
+
+def _to_tf32(x):
+    """Keep ten bits of each float32 mantissa."""
+    if x.dtype != np.float32:
+        return x
+    return ndarray((x._values.view(np.int32) & -(2**13)).view(np.float32), x.device)
 
 
 def _upload(x, dtype=None, copy=None):
@@ -159,7 +170,9 @@ def _function(name, function):
             assert isinstance(function, np.ufunc), f"cupy.{name} needs an array."
         if name == "bincount" and arguments[0].size == 0:
             raise ValueError("zero-size array to reduction operation which has no identity")
-        machine.tally.update(waits={"nonzero": 1, "bincount": 2}.get(name, 0))
+        if name == "repeat" and isinstance(arguments[1], ndarray):
+            raise ValueError("cupy.ndaray cannot be specified as `repeats` argument.")
+        machine.tally.update(waits=WAITS.get(name, 0))
         result = _call(function, *arguments, **keywords)
         return _wrap(np.asarray(result)) if isinstance(result, int) else result
 
@@ -259,7 +272,9 @@ def installed(**hardware):
     """Stand in for any real CuPy, beneath the real `array_api_compat.cupy`."""
     host_kernels.require_compiler()
     usual = {"n_cards": 2, "free_memory": 2**28, "pool_limit": 0, "largest_allocation": 2**31}
-    vars(machine).update(usual | {"edit": lambda code: code} | hardware, tally=Counter())
+    vars(machine).update(
+        usual | {"tf32": False, "edit": lambda code: code} | hardware, tally=Counter()
+    )
     real = _take_modules()
     sys.modules.update(_modules())
     try:

@@ -58,6 +58,13 @@ def test_without_a_cuda_library(monkeypatch):
         check_refused("libcusolver.*CUDA libraries")
 
 
+def test_with_products_rounded_to_tf32():
+    cards._exercise.cache_clear()
+    with pretend_cupy.installed(tf32=True):
+        check_refused("Unset CUPY_TF32")
+    cards._exercise.cache_clear()
+
+
 def test_with_a_full_card():
     cards._exercise.cache_clear()
     with pretend_cupy.installed(largest_allocation=0):

@@ -9,6 +9,7 @@ from backends.cuda.studies import HOST, SMOOTH, TWO, same_distributions, same_pa
 
 from gpudiff import differential_correlation, differential_expression
 
+TF32 = "__int_as_float(__float_as_int(%s) & ~8191)"
 FAULTS = {
     "does not compile": ("scan", "float best[LANES];", "float best[LANES]"),
     "draws other labels": ("scan", "keys[permutation]", "keys[place]"),
@@ -19,6 +20,7 @@ FAULTS = {
     "ranks ties wrongly": ("ranking", "level[-1] + level[0] + 1", "2 * level[0]"),
     "counts the diagonal": ("pair", "row < column)", "row <= column)"),
     "drops a sample": ("pair", "fmaf(left.at[i],", "fmaf(sample == 8 ? 0.0f : left.at[i],"),
+    "rounds to tf32": ("pair", "fmaf(left.at[i],", f"fmaf({TF32 % 'left.at[i]'},"),
     "loses counts": ("pair", "n_cells + cell, 1ull", "n_cells + cell, copy ? 1ull : 0ull"),
     "has a wrong formula": ("pair", "sqrtf(", "1.01f * sqrtf("),
 }

@@ -12,6 +12,7 @@ _NO_GPU = (
     "Install NVIDIA's driver or switch the GPU on (in Colab: Runtime > Change runtime type; "
     "in Docker: --gpus all), or use device='cpu'."
 )
+_TENSOR_CORE_SIDE = 256  # cuBLAS may keep a smaller product off the tensor cores.
 
 
 def count_cards() -> int:
@@ -47,13 +48,18 @@ def working_card(card: int | None) -> int:
 
     try:
         card = int(cupy.cuda.Device().id) if card is None else card
-        _exercise(cupy, card)
+        exact = _exercise(cupy, card)
     except Exception as error:  # CuPy has a different error for each thing that can be missing.
         if isinstance(error, MemoryError) or "out of memory" in str(error).lower():
             raise InputError(
                 f"The GPU has no free memory ({_gist(error)}). Free some, or use another device."
             ) from error
         raise _broken(error) from error
+    if not exact:
+        raise InputError(
+            "The GPU's float32 matrix products are rounded to TF32, which keeps three digits of a "
+            "correlation. Unset CUPY_TF32 and NVIDIA_TF32_OVERRIDE, or use device='cpu'."
+        )
     return card
 
 
@@ -92,11 +98,16 @@ def free_memory(card: int) -> int:
 
 
 @cache
-def _exercise(cupy: Any, card: int) -> None:
-    """CuPy loads NVRTC, cuBLAS and cuSOLVER on first use, which must not be mid-analysis."""
+def _exercise(cupy: Any, card: int) -> bool:
+    """Return whether a matrix product keeps the last bit of a float32.
+
+    CuPy loads NVRTC, cuBLAS and cuSOLVER on first use, which must not be mid-analysis.
+    """
     with cupy.cuda.Device(card):
-        identity = cupy.eye(2)[None]
-        float(cupy.sum(cupy.linalg.cholesky(identity @ identity)))
+        cupy.linalg.cholesky(cupy.eye(2)[None])
+        identity = cupy.eye(_TENSOR_CORE_SIDE, dtype=cupy.float32)
+        just_above = identity * (1 + 2**-23)
+        return bool(cupy.all(just_above @ identity == just_above))
 
 
 def _broken(error: Exception) -> InputError:

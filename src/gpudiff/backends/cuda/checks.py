@@ -45,17 +45,20 @@ def _block_agrees(backend: Backend, block: PairBlock, n_cells: int) -> bool:
 
 
 def sample_block(like: PairBlock, upper: bool) -> PairBlock:
-    """Factors with so few bits that their products are exact, in whatever order they are summed.
+    """Factors whose products are exact in float32, however they are summed, and not in TF32.
 
     Their scales vary widely, so that any formula finds pairs that it can test.
     """
     rng, sizes = np.random.default_rng(0), (299, 299 if upper else 261)
 
-    def factor(n_features: int, depth: int) -> Any:
-        scales = 2.0 ** rng.integers(-6, 3, (n_features, 1))
-        return (rng.integers(-2, 5, (n_features, depth)) * scales).astype(np.float32)
+    def factor(side: int, depth: int) -> Any:
+        scales = 2.0 ** rng.integers(-6, 3, (sizes[side], 1))
+        # In each sample, one side has more bits than TF32's eleven.
+        last_bits = 2.0**-12 * (np.arange(depth) % 2 == side)
+        values = rng.integers(-2, 5, (sizes[side], depth)) + last_bits
+        return (values * scales).astype(np.float32)
 
-    lefts, rights = ([factor(n, 9 + p) for p in range(len(like.lefts))] for n in sizes)
+    lefts, rights = ([factor(side, 9 + p) for p in range(len(like.lefts))] for side in (0, 1))
     terms = (rng.uniform(1, 9, (like.row_terms.shape[0], n)).astype(np.float32) for n in sizes)
     return PairBlock(
         like.formula, lefts, rights, next(terms), next(terms), to_host(like.constants), upper

@@ -18,7 +18,8 @@ def check_refused(message, device="cuda"):
 
 
 def test_without_cupy(monkeypatch):
-    monkeypatch.setitem(sys.modules, "cupy", None)
+    monkeypatch.delitem(sys.modules, "cupy", raising=False)
+    monkeypatch.setattr(cards, "find_spec", lambda name: None)
     check_refused("needs CuPy.*cuda12")
 
 

@@ -13,7 +13,7 @@ from gpudiff.correlation.models.adaptive import AdaptiveMixture
 from gpudiff.correlation.models.classical import TESTS, ClassicalTest
 from gpudiff.correlation.models.discordant import DiscordantMixture
 from gpudiff.correlation.models.mixture import Mixture
-from gpudiff.correlation.null.pooling import align
+from gpudiff.correlation.null.aligning import align
 from gpudiff.correlation.null.shifts import Shifts
 from gpudiff.correlation.null.significance import (
     Permutations,

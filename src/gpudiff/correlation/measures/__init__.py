@@ -23,6 +23,8 @@ class Measure:
     ranked: bool = False
     robust: bool = False
     """Whether it ignores outliers, so that groups must be aligned by medians, not means."""
+    follows_tails: bool = False
+    """Whether a few extreme values can decide it, so that the null must keep each group's own."""
     recentred: bool = True
     """Whether, with missing values, a pair is centred again on the samples that it shares."""
     noise: float = 1.0
@@ -51,7 +53,7 @@ MEASURES = {
     "spearman": Measure(
         "Spearman's correlation", _about_mean, ranked=True, robust=True, noise=1.03
     ),
-    "pearson": Measure("Pearson's correlation", _about_mean),
+    "pearson": Measure("Pearson's correlation", _about_mean, follows_tails=True),
     "bicor": Measure("The biweight midcorrelation", _biweight, robust=True, recentred=False),
     "sparcc": Measure(
         "The SparCC correlation (Friedman and Alm 2012)",

@@ -2,17 +2,21 @@
 
 With t_ij the variance of log(x_i / x_j) and w_i the variance of the i-th log abundance,
 r_ij = (w_i + w_j - t_ij) / (2 sqrt(w_i w_j)). The w come from assuming that each feature's
-correlations sum to 0, once the most strongly correlated pairs are set aside.
+correlations sum to 0, once the most strongly correlated pairs are set aside. Among few
+features of unequal variance that fails, and a weighted estimate takes its place.
 """
 
 from array_api_compat import array_namespace
 
-from gpudiff._core.arrays import Array
+from gpudiff._core.arrays import Array, take_rows
 from gpudiff.errors import InputError
 
 MIN_FEATURES, MAX_FEATURES = 4, 3000
-_EXCLUSIONS = 10
-_STRONG = 0.1
+_EXCLUSIONS, _STRONG = 10, 0.1  # The paper's: how many pairs are set aside, and above what |r|.
+_LEAST_SLACK = 0.2  # With too few pairs left, the equations would no longer settle the variances.
+_CLEAR = 2  # How many times its error a variance must be.
+_REWEIGHTINGS = 6  # More change no r by as much as its noise.
+_TINY = 1e-4  # Of the mean variance: keeps a variance positive.
 
 
 def log_counts(counts: Array) -> Array:
@@ -26,52 +30,79 @@ def log_counts(counts: Array) -> Array:
 
 
 def factors(centred: Array) -> tuple[Array, Array]:
-    """Return matrices whose product, left by right transposed, holds the correlations."""
+    """Return arrays whose product, left by right transposed, holds the correlations.
+
+    `centred` is (labellings, features, samples).
+    """
     xp = array_namespace(centred)
     # Log ratios do not change when each sample's mean is removed, and float32 gains by it.
-    logs = (centred - xp.mean(centred, axis=0)) / (centred.shape[1] - 1) ** 0.5
+    logs = centred - xp.mean(centred, axis=1, keepdims=True)
     variances = xp.vecdot(logs, logs)
-    ratios = variances[:, None] + variances - 2 * logs @ logs.T
-    basis = _basis_variances(ratios)
-    excess, ones = (basis - variances)[:, None] / 2, xp.ones((logs.shape[0], 1), dtype=logs.dtype)
-    scale = xp.sqrt(basis)[:, None]
+    ratios = variances[:, :, None] + variances[:, None, :] - 2 * logs @ logs.mT
+    basis, trusted = _basis_variances(ratios)
+    basis = xp.where(trusted, basis, _weighted_variances(logs))
+    excess, scale = (basis - variances)[..., None] / 2, xp.sqrt(basis)[..., None]
     return (
-        xp.concat([logs, excess, ones], axis=1) / scale,
-        xp.concat([logs, ones, excess], axis=1) / scale,
+        xp.concat([logs, excess, xp.ones_like(excess)], axis=2) / scale,
+        xp.concat([logs, xp.ones_like(excess), excess], axis=2) / scale,
     )
 
 
-def _basis_variances(ratios: Array) -> Array:
-    """Solve sum_j (w_i + w_j) = sum_j t_ij, over each feature's pairs that are not set aside."""
+def _basis_variances(ratios: Array) -> tuple[Array, Array]:
+    """Solve sum_j (w_i + w_j) = sum_j t_ij, over each feature's pairs that are not set aside.
+
+    Also say whether the solution can be trusted: every |r| is under 1, and every w stands clear
+    of the variance of the features' mean, which is the size of its error.
+    """
     xp = array_namespace(ratios)
-    size = ratios.shape[0]
-    totals = xp.sum(ratios, axis=1, dtype=xp.float64)
-    floor = 1e-4 * float(xp.mean(totals)) / size
-    excluded: list[tuple[int, int]] = []
+    count, size, _ = ratios.shape
+    places = xp.arange(size)
+    totals = xp.sum(ratios, axis=2, dtype=xp.float64)
+    floor = _TINY * xp.mean(totals, axis=1, keepdims=True) / size
+    open_ = (places[:, None] < places) & xp.ones(ratios.shape, dtype=xp.bool)
     updates: list[Array] = []
 
     def solve(x: Array) -> Array:
         """Each exclusion changes the equations by rank one (Sherman-Morrison)."""
-        plain = (x - xp.sum(x) / (2 * size - 2)) / (size - 2)
-        return plain + sum(update * xp.vecdot(update, x) for update in updates)
+        plain = (x - xp.sum(x, axis=1, keepdims=True) / (2 * size - 2)) / (size - 2)
+        return plain + sum(update * xp.vecdot(update, x)[:, None] for update in updates)
 
     while True:
         basis = xp.astype(xp.maximum(solve(totals), floor), ratios.dtype)
-        if len(excluded) == _EXCLUSIONS:
-            return basis
         inverse = 1 / xp.sqrt(2 * basis)
-        strengths = xp.abs(basis[:, None] + basis - ratios) * inverse[:, None] * inverse
-        strengths = xp.triu(strengths, k=1)
-        for i, j in excluded:
-            strengths[i, j] = 0
-        i, j = divmod(int(xp.argmax(strengths)), size)
-        both = xp.zeros(size, dtype=xp.float64)
-        both[i] = both[j] = 1
+        strengths = xp.abs(basis[:, :, None] + basis[:, None, :] - ratios)
+        strengths *= inverse[:, :, None] * inverse[:, None, :]
+        if len(updates) == _EXCLUSIONS:
+            break
+        strengths = xp.reshape(xp.where(open_, strengths, 0.0), (count, -1))
+        best = xp.argmax(strengths, axis=1, keepdims=True)
+        first, second = places == best // size, places == best % size
+        both = xp.astype(first | second, xp.float64)
         direction = solve(both)
-        slack = 1 - float(xp.vecdot(direction, both))
-        # With too few pairs left, the equations would no longer settle the variances.
-        if float(strengths[i, j]) <= _STRONG or slack < 0.2:
-            return basis
-        excluded.append((i, j))
-        updates.append(direction / slack**0.5)
-        totals = totals - both * float(ratios[i, j])
+        slack = 1 - xp.vecdot(direction, both)[:, None]
+        going = (take_rows(strengths, best) > _STRONG) & (slack >= _LEAST_SLACK)
+        open_ &= ~((first & going)[:, :, None] & second[:, None, :])
+        updates.append(xp.where(going, direction / xp.sqrt(slack), 0.0))
+        ratio = take_rows(xp.reshape(ratios, (count, -1)), best)
+        totals = totals - xp.where(going, both * xp.astype(ratio, xp.float64), 0.0)
+    possible = xp.all((strengths < 1) | (places[:, None] == places), axis=(1, 2))
+    clear = xp.min(basis, axis=1) > _CLEAR * xp.mean(basis, axis=1) / size
+    return basis, (possible & clear)[:, None]
+
+
+def _weighted_variances(logs: Array) -> Array:
+    """Measure each feature against the others' mean, in which steady features weigh the most.
+
+    The variance about that mean is the feature's own plus the mean's, and at least half of it is
+    taken to be the feature's, so that no r divides by almost nothing.
+    """
+    xp = array_namespace(logs)
+    basis = xp.vecdot(logs, logs)
+    floor = _TINY * xp.mean(basis, axis=1, keepdims=True)
+    for _ in range(_REWEIGHTINGS):
+        weights = 1 / xp.maximum(basis, floor)
+        total = xp.sum(weights, axis=1, keepdims=True)
+        deviations = logs - (weights / total)[:, None, :] @ logs
+        about_others = xp.vecdot(deviations, deviations) / (1 - weights / total) ** 2
+        basis = xp.maximum(about_others - 1 / (total - weights), about_others / 2)
+    return xp.maximum(basis, floor)

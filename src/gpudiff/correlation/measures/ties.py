@@ -5,6 +5,8 @@ and the null would lose that tail. So a permuted group takes the real group's va
 order of its samples' quantiles within their own real groups.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from array_api_compat import array_namespace
 from numpy.typing import NDArray
@@ -32,17 +34,24 @@ def are_heavy(x: Array) -> NDArray[np.bool_]:
 
 
 def are_uneven(groups: list[Array]) -> NDArray[np.bool_]:
-    """Whether one value fills most of a group, and two standard errors less of the other."""
+    """Whether one value fills most of a group, and two standard errors less of the others."""
     xp = array_namespace(groups[0])
-    sizes = [np.maximum(to_host(count_present(x)), 1) for x in groups]
-    uneven = np.zeros(len(sizes[0]), dtype=bool)
-    for own in 0, 1:
-        mode = row_medians(groups[own])
-        counts = [to_host(xp.count_nonzero(x == mode, axis=1)) for x in groups]
+    uneven = np.zeros(groups[0].shape[0], dtype=bool)
+    for sides in each_with_rest(groups):
+        mode = row_medians(sides[0])
+        sizes = [np.maximum(to_host(count_present(x)), 1) for x in sides]
+        counts = [to_host(xp.count_nonzero(x == mode, axis=1)) for x in sides]
         shares, pooled = np.divide(counts, sizes), sum(counts) / sum(sizes)
         error = np.sqrt(pooled * (1 - pooled) * (1 / sizes[0] + 1 / sizes[1]))
-        uneven |= (shares[own] > 0.5) & (shares[own] - shares[1 - own] > 2 * error)
+        uneven |= (shares[0] > 0.5) & (shares[0] - shares[1] > 2 * error)
     return uneven
+
+
+def each_with_rest(groups: list[Array]) -> Iterator[tuple[Array, Array]]:
+    """Yield each group's columns, and those of all the others."""
+    xp = array_namespace(groups[0])
+    for i, own in enumerate(groups):
+        yield own, xp.concat(groups[:i] + groups[i + 1 :], axis=1)
 
 
 def with_real_values(

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from gpudiff._core.arrays import Array, row_means, row_medians, zero_missing
 from gpudiff.backends import Backend
-from gpudiff.correlation.pairs.grouping import split_groups
 from gpudiff.study.design import Codes
 from gpudiff.study.labellings import Slots, permuted_labels
 
@@ -31,35 +30,40 @@ class Shifts:
     def of(cls, slots: Slots, seed: int) -> "Shifts":
         labels = slots.labels[slots.of_sample]
         trials = permuted_labels(slots, seed + 1, 0, slice(0, 16))
-        agreement = np.abs([np.corrcoef(labels, trial)[0, 1] for trial in trials])
+        tables = [np.histogram2d(labels, trial, slots.n_groups)[0] for trial in trials]
+        agreement = [(x**2 / np.outer(x.sum(axis=1), x.sum(axis=0))).sum() for x in tables]
         whole_units = len(slots.labels) < len(labels)
-        return cls(labels, trials[agreement.argmin()], slots.strata[slots.of_sample], whole_units)
+        unrelated = trials[np.argmin(agreement)]
+        return cls(labels, unrelated, slots.strata[slots.of_sample], whole_units)
 
     def apply(self, values: Array, robust: bool, backend: Backend) -> Array:
-        """Shift group 2 in each row, going by medians if `robust`, and centre the row."""
-        xp = backend.xp
-        second = backend.asarray(self.labels, xp.float64)
+        """Shift the groups in each row, going by medians if `robust`, and centre the row."""
+        xp, n_groups = backend.xp, int(self.labels.max()) + 1
         stratified = bool(self.strata.any())
         shifted = values
-        if robust and stratified:
-            # Medians within uneven strata are right only once the groups are close.
-            shifted = values - second * self._difference(values, self.labels, False, backend)
-        shifted = shifted - second * self._difference(shifted, self.labels, robust, backend)
-        # Medians of independent samples leave half of the noise in place, and are noisier.
-        share = 0.5 if robust and not self.whole_units else 1.0
-        shifted = shifted + second * share * self._difference(
-            shifted, self.unrelated, robust, backend
-        )
-        if robust and stratified:
-            # Equal medians mean a run of ties, such as zeros, which a shift would split by group.
-            tied = _contrast(values, self.labels, True, backend) == 0
-            shifted = xp.where(tied, values, shifted)
+        for group in range(1, n_groups):
+            own, sides = (
+                backend.asarray(self.labels == group, xp.float64),
+                _sides(self.labels, group),
+            )
+            before = shifted
+            if robust and stratified:
+                # Medians within uneven strata are right only once the groups are close.
+                shifted = shifted - own * self._difference(shifted, sides, False, backend)
+            shifted = shifted - own * self._difference(shifted, sides, robust, backend)
+            # Medians of independent samples leave half of the noise in place, and are noisier.
+            share = 0.5 if robust and not self.whole_units else 1.0
+            by_chance = self._difference(shifted, _sides(self.unrelated, group), robust, backend)
+            shifted = shifted + own * share * by_chance
+            if robust and stratified:
+                # Equal medians mean a run of ties, such as zeros, which a shift would split.
+                shifted = xp.where(_contrast(before, sides, True, backend) == 0, before, shifted)
         return shifted - (row_medians if robust else row_means)(shifted)
 
     def _difference(
         self, values: Array, labels: NDArray[np.integer], robust: bool, backend: Backend
     ) -> Array:
-        """Group 2's level less group 1's, within strata, as a column."""
+        """The level of side 1 less that of side 0, within strata, as a column."""
         xp = backend.xp
         if not self.strata.any():
             return zero_missing(_contrast(values, labels, robust, backend))
@@ -74,6 +78,7 @@ class Shifts:
             )
             return xp.diff(xp.take(running, edges, axis=1), axis=1)
 
+        values = xp.where(backend.asarray(labels < 0), xp.nan, values)
         missing = xp.isnan(values)
         sizes = xp.maximum(sums(xp.astype(~missing, xp.float64)), 1.0)
 
@@ -86,7 +91,13 @@ class Shifts:
         return zero_missing(xp.where(kept > 1e-9, difference, 0.0))
 
 
+def _sides(labels: NDArray[np.integer], group: int) -> NDArray[np.integer]:
+    """Set a group (1) against the earlier ones (0), leaving out the later ones (-1)."""
+    return np.where(labels > group, -1, labels == group)
+
+
 def _contrast(values: Array, labels: NDArray[np.integer], robust: bool, backend: Backend) -> Array:
     level = row_medians if robust else row_means
-    first, second = map(level, split_groups(values, labels, backend))
+    members = (backend.asarray(np.flatnonzero(labels == side)) for side in (0, 1))
+    first, second = (level(backend.xp.take(values, samples, axis=1)) for samples in members)
     return second - first

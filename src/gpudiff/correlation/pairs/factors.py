@@ -53,7 +53,7 @@ def factorise(centred: Array, measure: Measure, gaps: bool, backend: Backend) ->
     filled = zero_missing(centred) if gaps else centred
     spreads = xp.vecdot(filled, filled)
     if measure.compositional:
-        left, right = measure.compositional(centred)
+        left, right = (x[0, ...] for x in measure.compositional(centred[None, ...]))
         return Factors([left], [right], spreads)
     # A constant row becomes NaN, which sends its pairs to the untested cell.
     unit = filled * (1 / xp.sqrt(spreads))[:, None]

@@ -15,7 +15,7 @@ from gpudiff.backends import Backend, to_host
 from gpudiff.backends.tiles import TILE_MULTIPLE, Hits, PairBlock
 from gpudiff.correlation.measures import MEASURES
 from gpudiff.correlation.measures.ties import with_real_values
-from gpudiff.correlation.null.pooling import Aligned
+from gpudiff.correlation.null.aligning import Aligned
 from gpudiff.correlation.pairs.factors import centre_group, factorise
 from gpudiff.correlation.pairs.formulas import Cells, Constants, Moments, PairFormula
 from gpudiff.correlation.pairs.grid import Histogram

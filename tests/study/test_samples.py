@@ -84,6 +84,44 @@ def test_named_labels_on_an_unnamed_matrix_are_pointed_out(x, groups):
     assert "in their own order" not in repr(differential_expression(x, groups))
 
 
+def test_named_variables_on_an_unnamed_matrix_must_share_an_order(x, groups):
+    batches = pd.Series(list("pq")).repeat(6).set_axis(NAMES)
+    with pytest.raises(InputError, match=r"groups and strata list .* different orders"):
+        differential_expression(x.to_numpy(), groups, strata=batches[::-1])
+
+
+@pytest.mark.parametrize("names", [range(1, 13), [str(i) for i in range(1, 13)]])
+def test_row_numbers_are_not_joined_to_numbered_samples(x, groups, names):
+    numbered, by_default = x.set_axis(names, axis=1), groups.reset_index(drop=True)
+    named = groups.set_axis(names)
+    for data, labels, keywords in [
+        (numbered, by_default, {}),
+        (numbered.T, by_default, {}),
+        (numbered, by_default.drop(3)[::-1], {}),
+        (numbered, named, {"strata": by_default}),
+        (pd.DataFrame(x.to_numpy()), named, {}),
+    ]:
+        with pytest.raises(InputError, match=r"numbers its samples from 0|matches no sample"):
+            differential_expression(data, labels, **keywords)
+    assert_frame_equal(numbers(numbered, named[::-1]), numbers(x, groups))
+
+
+def test_row_numbers_still_join_a_part_of_their_own_table(x, groups):
+    found = numbers(pd.DataFrame(x.to_numpy()).drop(columns=0), groups.reset_index(drop=True))
+    assert_frame_equal(found, numbers(x.drop(columns="s0"), groups))
+
+
+@pytest.mark.parametrize("kind", [np.array, sparse.csr_matrix, sparse.csc_matrix])
+def test_lazily_read_anndata_equals_the_dataframe(x, groups, kind, tmp_path):
+    pytest.importorskip("xarray")
+    obs = pd.DataFrame({"group": groups, "age": np.arange(12.0) ** 2})
+    obs.loc["s3", "group"] = None
+    anndata.AnnData(kind(x.T), obs).write_zarr(tmp_path / "cells.zarr")
+    cells = anndata.experimental.read_lazy(tmp_path / "cells.zarr")
+    found = numbers(cells, "group", unit=False, covariates=["age"])
+    assert_frame_equal(found, numbers(x, obs["group"], covariates=obs[["age"]]), atol=1e-6)
+
+
 def test_two_matrices_join_by_name_and_count_the_rest(x, groups):
     other = x[:2].rename(index=str.upper).iloc[:, :0:-1].assign(extra=1.0)
     result = differential_correlation(x[2:], groups, other=other.T, permutations=0)

@@ -3,7 +3,8 @@
 import mmap
 import tempfile
 import threading
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +18,7 @@ _READING = threading.Lock()
 
 
 class BandedRows:
-    """A memory map, or a Zarr or HDF5 array, read in bands of whole chunks.
+    """A memory map, or a Zarr, HDF5 or Dask array, read in bands of whole chunks.
 
     Blocks of features are smaller than chunks, and would each unpack the same ones again.
     """
@@ -64,27 +65,49 @@ class SpilledRows:
     each chunk of cells is written out by feature. A block then takes a slice of every chunk.
     """
 
-    def __init__(self, cells: Any) -> None:
-        self.shape, self.dtype = cells.shape[::-1], cells.dtype
+    def __init__(self, bands: Iterable[Any], shape: tuple[int, int], dtype: Any) -> None:
+        """``bands`` are sparse, with features in rows, and cut the matrix along one axis."""
+        self.shape, self.dtype = shape, dtype
         self._record = np.dtype([("cell", np.int32), ("value", self.dtype)])
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as this object)
-        by_cell = cells.format == "csr"
-        n_major = cells.shape[0 if by_cell else 1]
-        size = max(1, _CHUNK_ENTRIES * n_major // max(1, len(cells.group["data"])))
-        lengths = []
+        lengths, first_cell = [], 0
         self.has_nan = False
-        for part in spans(n_major, size):
-            chunk = (cells[part] if by_cell else cells[:, part]).T.tocsr()
+        for band in bands:
+            chunk = band.tocsr()
             records = np.empty(chunk.nnz, self._record)
-            records["cell"], records["value"] = chunk.indices + part.start * by_cell, chunk.data
+            records["cell"], records["value"] = chunk.indices + first_cell, chunk.data
             self._file.write(records.data)
             self.has_nan |= bool(np.isnan(chunk.data).any())
             lengths.append(np.diff(chunk.indptr))
-        self._lengths = np.stack(lengths) if by_cell else np.concatenate(lengths)[None]
+            first_cell = (first_cell + chunk.shape[1]) % shape[1]
+        self._lengths = np.concatenate(lengths).reshape(-1, shape[0])
         """(chunks, features)."""
         self._starts = np.cumsum(self._lengths).reshape(self._lengths.shape) - self._lengths
         self.indptr = np.r_[0, np.cumsum(self._lengths.sum(axis=0))]
         self.nnz = int(self.indptr[-1])
+
+    @classmethod
+    def of_file(cls, matrix: Any, transposed: bool) -> Self:
+        """Read AnnData's sparse matrix in HDF5 or Zarr, along the axis that it is stored by."""
+        by_row = matrix.format == "csr"
+        n_major = matrix.shape[0 if by_row else 1]
+        size = max(1, _CHUNK_ENTRIES * n_major // max(1, matrix.group["data"].shape[0]))
+        bands = (matrix[part] if by_row else matrix[:, part] for part in spans(n_major, size))
+        return cls._of_bands(bands, matrix, transposed)
+
+    @classmethod
+    def of_dask(cls, array: Any, transposed: bool) -> Self:
+        """Compute a Dask array of sparse chunks, along the axis that has more of them."""
+        by_row = array.numblocks[0] >= array.numblocks[1]
+        blocks = range(max(array.numblocks))
+        bands = (array.blocks[i] if by_row else array.blocks[:, i] for i in blocks)
+        return cls._of_bands((band.compute() for band in bands), array, transposed)
+
+    @classmethod
+    def _of_bands(cls, bands: Iterable[Any], whole: Any, transposed: bool) -> Self:
+        if transposed:
+            return cls((band.T for band in bands), whole.shape[::-1], whole.dtype)
+        return cls(bands, whole.shape, whole.dtype)
 
     def __getitem__(self, rows: Codes) -> Any:
         from scipy import sparse

@@ -6,11 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpudiff._core.notes import Wording
 from gpudiff.backends import to_host
 from gpudiff.errors import InputError, some_of
 from gpudiff.study.design import Codes
 from gpudiff.study.matrix import Matrix
 from gpudiff.study.sources import anndata_matrix, array_matrix, frame_matrix, is_anndata
+
+_UNJOINED = Wording(
+    "unjoined",
+    "data has no sample names, so the values of {arguments} were taken in their own order.",
+    page="The matrix had no sample names, so the labels were taken in their own order.",
+)
 
 
 class Samples:
@@ -26,6 +33,12 @@ class Samples:
         else:
             self.data = array_matrix(data)
             self.names = self.data.samples
+        self._unjoined: dict[str, pd.Index[Any]] = {}
+
+    @property
+    def notes(self) -> list[str]:
+        """Say which of the variables so far had sample names, yet had to go by position."""
+        return [_UNJOINED(arguments=", ".join(self._unjoined))] if self._unjoined else []
 
     def matrix(self, kept: Codes, layer: str | None) -> Matrix:
         if isinstance(self.data, pd.DataFrame):
@@ -94,10 +107,12 @@ class Samples:
                 f"{argument} was given by name, but only AnnData has obs columns. "
                 f"Pass the values themselves, as in samples[{name!r}]."
             )
-        if name not in self.data.obs:
+        if name not in self.data.obs.columns:
             choices = some_of(self.data.obs.columns, 30)
             raise InputError(f"{argument}: obs has no column {name!r}. It has: {choices}.")
-        return self.data.obs[name]
+        column = self.data.obs[name]
+        # A lazily read AnnData keeps its columns on disk, as xarray's arrays.
+        return column if isinstance(column, pd.Series) else pd.Series(column.variable.data[:])
 
     def _join(self, argument: str, values: "pd.Series[Any]") -> "pd.Series[Any]":
         if self.named:
@@ -108,7 +123,16 @@ class Samples:
                 f"{argument} is a reordered Series, and data has no sample names to join it by. "
                 "Give data as a DataFrame, or pass .to_numpy() to go by position."
             )
-        return self._by_position(argument, values)
+        values = self._by_position(argument, values)
+        if values.index.dtype.kind not in "iu":
+            first, order = next(iter(self._unjoined.items()), (argument, values.index))
+            if not _text(order).equals(_text(values.index)):
+                raise InputError(
+                    f"{first} and {argument} list different samples, or in different orders, and "
+                    "data has no sample names to join them by. Give data as a DataFrame."
+                )
+            self._unjoined[argument] = values.index
+        return values
 
     def _by_position(self, argument: str, values: "pd.Series[Any]") -> "pd.Series[Any]":
         if len(values) != len(self.names):
@@ -129,6 +153,14 @@ def without_blanks(values: "pd.Series[Any]") -> "pd.Series[Any]":
 
 def _match(names: "pd.Index[Any]", known: "pd.Index[Any]", argument: str) -> Codes:
     """Find each name among the known ones, or -1. Compared as text, 7 matches "7"."""
+    for owner, ours, theirs in (argument, known, names), ("data", names, known):
+        if _meet_by_accident(ours, theirs):
+            raise InputError(
+                f"{owner} numbers its samples from 0, as pandas does by default, and "
+                f"{argument if owner == 'data' else 'data'} names them {some_of(theirs, 3)}. A "
+                "join would move the labels. Index both by sample name, as in "
+                "sheet.set_index('sample'), or pass .to_numpy() to go by position."
+            )
     names, known = _text(names), _text(known)
     for owner, index in ("data", names), (argument, known):
         if len(repeated := index[index.duplicated() & index.isin(names) & index.isin(known)]):
@@ -141,6 +173,17 @@ def _match(names: "pd.Index[Any]", known: "pd.Index[Any]", argument: str) -> Cod
             f"{some_of(names, 3)}. Index it by sample name, or pass a list to go by position."
         )
     return np.where(places >= 0, first[places], -1)
+
+
+def _meet_by_accident(counter: "pd.Index[Any]", names: "pd.Index[Any]") -> bool:
+    """Whether row numbers from 0 would be taken for sample names, such as "1" to "40"."""
+    if counter.name is not None or not (0 in counter or "0" in counter):
+        return False
+    numbers, named = set(_text(counter)), set(_text(names))
+    if "0" in named or named.isdisjoint(numbers) or not all(map(str.isdigit, numbers)):
+        return False
+    was_read_as_text = counter.dtype.kind in "iu" and names.dtype.kind not in "iu"
+    return was_read_as_text or not named <= numbers
 
 
 def _samples_in_rows(frame: pd.DataFrame, known: "pd.Index[Any]") -> bool:

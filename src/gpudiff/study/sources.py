@@ -38,8 +38,6 @@ def anndata_matrix(data: Any, layer: str | None) -> Matrix:
     values = data.X if layer is None else data.layers[layer]
     if values is None:
         raise InputError(f"The AnnData has no X. Its layers are: {some_of(data.layers, 20)}.")
-    if hasattr(values, "to_memory"):
-        return array_matrix(SpilledRows(values), data.var_names, data.obs_names)
     return array_matrix(values, data.var_names, data.obs_names, transposed=True)
 
 
@@ -49,7 +47,7 @@ def array_matrix(
     samples: "pd.Index[Any] | None" = None,
     transposed: bool = False,
 ) -> Matrix:
-    """View a NumPy, CuPy, Zarr, HDF5 or sparse array. Unnamed axes are numbered from 0."""
+    """View a NumPy, CuPy, Zarr, HDF5, Dask or sparse array. Unnamed axes are numbered from 0."""
     if len(getattr(values, "shape", ())) != 2 or not hasattr(values, "dtype"):
         shape = f" of shape {values.shape}" if hasattr(values, "shape") else ""
         raise InputError(
@@ -66,6 +64,10 @@ def array_matrix(
         values = values.get()  # Sparse rows are laid out on the host.
     if is_sparse(values):
         values, transposed = (values.T if transposed else values).tocsr(), False
+    elif hasattr(values, "to_memory"):  # AnnData's sparse matrix on disk
+        values, transposed = SpilledRows.of_file(values, transposed), False
+    elif is_sparse(getattr(values, "_meta", None)):  # Dask names its chunks' kind so.
+        values, transposed = SpilledRows.of_dask(values, transposed), False
     elif isinstance(values, np.memmap) or hasattr(values, "chunks"):
         values, transposed = BandedRows(values, transposed), False
     n_features, n_samples = values.shape[::-1] if transposed else values.shape

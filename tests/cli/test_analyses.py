@@ -80,7 +80,6 @@ def test_pairwise_and_stability_lie_beside_the_table(study, run):
     for pair, table in pairwise:
         np.testing.assert_allclose(table["pvalue"], result.pairwise[pair]["pvalue"])
     assert_written("out.stability.tsv", result.stability(2))
-    assert "out.pairwise.tsv is left from an earlier run" in run(EXPRESSION)
 
 
 def test_preparation_runs_in_order_and_lists_what_it_removed(study, run):

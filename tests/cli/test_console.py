@@ -31,13 +31,14 @@ def test_warning_is_one_plain_line(study, run):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_interrupt_leaves_no_file_and_no_traceback(study, number):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_interrupt_leaves_no_file_and_no_traceback(study, name):
+    number = signal.Signals[name]
     before = set(study.folder.iterdir())
     # The main table is already drafted when the endless bootstrap is interrupted.
     command = [*GPUDIFF, *EXPRESSION.split(), "--permutations", "100", "--stability", "100000"]
-    # A suite started in the background would hand on its shell's order to ignore SIGINT.
-    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    # A suite started in the background would hand on its shell's order to ignore it.
+    heed = partial(signal.signal, number, signal.SIG_DFL)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
         try:
             while not any(path.stat().st_size for path in study.folder.glob("*.part")):

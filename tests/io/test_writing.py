@@ -1,4 +1,5 @@
 import errno
+import tempfile
 import zipfile
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from gpudiff import InputError
 from gpudiff.io import write_table
-from gpudiff.io.export import writing
+from gpudiff.io.export import workbook
 from gpudiff.io.export.atomic import Outputs
 
 NAMES = ["NA", "007", "β", 'a,"b"\tc', "-1.5", "=SUM(A1)", "+x", "-x", "@x", "{=A1}"]
@@ -47,9 +48,15 @@ def test_excel_holds_text_and_no_formula(tmp_path):
     assert b"<f" not in zipfile.ZipFile(path).read("xl/worksheets/sheet1.xml")
 
 
-def test_table_too_long_for_excel_is_refused(tmp_path):
-    with pytest.raises(InputError, match="Excel holds"):
-        write_table(pd.DataFrame({"x": np.zeros(writing.EXCEL_ROWS + 1)}), tmp_path / "t.xlsx")
+@pytest.mark.parametrize(
+    "values",
+    [np.zeros((workbook.EXCEL_ROWS + 1, 1)), np.zeros((1, 16_385)), [["x"], ["x" * 32_768]]],
+    ids=["rows", "columns", "characters"],
+)
+def test_table_too_large_for_excel_is_refused_and_leaves_nothing(tmp_path, monkeypatch, values):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with pytest.raises(InputError, match=r"Excel holds|too long for Excel"):
+        write_table(pd.DataFrame(values), tmp_path / "t.xlsx")
     assert not list(tmp_path.iterdir())
 
 

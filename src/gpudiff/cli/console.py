@@ -10,18 +10,24 @@ import click
 from gpudiff._core.notes import worded
 from gpudiff.errors import InputError
 
+# A scheduler's or a closed terminal's signal should unwind too, so that drafts are deleted.
+_ENDINGS = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+
 
 def say(*lines: str) -> None:
     for line in lines:
-        click.echo(line, err=True)
+        click.echo(worded(line, "command"), err=True)
 
 
 class Commands(click.Group):
     """Gives bad input status 2, and an interrupt the status that shells expect."""
 
     def invoke(self, ctx: click.Context) -> Any:
-        # A scheduler's SIGTERM should unwind too, so that drafts of output files are deleted.
-        previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        previous = {
+            number: signal.signal(number, lambda number, _: sys.exit(128 + number))
+            for number in _ENDINGS
+            if signal.getsignal(number) != signal.SIG_IGN  # as under nohup
+        }
         try:
             with warnings.catch_warnings():
                 warnings.showwarning = _show_warning
@@ -36,8 +42,9 @@ class Commands(click.Group):
             say("Interrupted.")
             ctx.exit(128 + signal.SIGINT)
         finally:
-            signal.signal(signal.SIGTERM, previous)
+            for number, handler in previous.items():
+                signal.signal(number, handler)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
-    say("Warning: " + " ".join(str(message).split()))
+    say("Warning: " + " ".join(worded(message, "command").split()))

@@ -1,13 +1,17 @@
 """The files that a run writes, and their names."""
 
+import hashlib
 import json
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from gpudiff.io.export.atomic import Outputs
+from gpudiff._core.notes import worded
+from gpudiff.errors import InputError
+from gpudiff.io.export.atomic import Outputs, writing
 from gpudiff.io.export.writing import stage_table, table_extension
 
 
@@ -20,12 +24,37 @@ def companions(table: Path, kinds: Iterable[str]) -> dict[str, Path]:
 
 
 class RunFiles(Outputs):
-    """A run's outputs by kind. The record lists those that were written."""
+    """A run's outputs by kind. The record lists those that were written.
+
+    The user names the table but not its side files. So one is replaced, or removed as stale, only
+    if the table's earlier record shows that gpudiff wrote it as it stands.
+    """
 
     def __init__(self, paths: dict[str, Path], inputs: Iterable[Path] = ()) -> None:
+        inputs = list(inputs)
         super().__init__(paths.values(), inputs)
         self.paths = paths
         self.notes: list[str] = []
+        beside = companions(paths["table"], paths.keys() - {"table", "record"})
+        self._sides = [path for kind, path in paths.items() if beside[kind] == path]
+        self._sides.remove(paths["table"])
+        earlier = _earlier_files(paths["table"])
+        for path in self._sides:
+            if path.exists() and path not in earlier:
+                raise InputError(
+                    f"{path} would be replaced, and is not as a run of gpudiff with this -o left "
+                    "it. Move it, or give another -o."
+                )
+        read = {path.resolve() for path in inputs}
+        self._stale = [path for path in earlier if path.resolve() not in read]
+
+    def __exit__(self, error_type: type[BaseException] | None, *more: object) -> None:
+        super().__exit__(error_type, *more)
+        for path in self._stale if error_type is None else ():
+            if path not in self.drafts:
+                with writing(path):
+                    path.unlink(missing_ok=True)
+                self.notes.append(f"Removed {path}, which was left from an earlier run.")
 
     def table(self, kind: str, table: pd.DataFrame | Iterable[pd.DataFrame]) -> None:
         self.notes += stage_table(self, table, self.paths[kind])
@@ -43,16 +72,41 @@ class RunFiles(Outputs):
         record = result.record | more
         record |= {
             "n_significant": result.n_significant,
-            "notes": [*result.notes, *self.notes],
+            "notes": [*filter(None, (worded(x, "command") for x in [*result.notes, *self.notes]))],
             "outputs": [str(path) for path in self.drafts],
+            "side_files": {p.name: _digest(x) for p, x in self.drafts.items() if p in self._sides},
         }
         text = json.dumps(record, indent=2, default=str) + "\n"
         self.file("record", lambda draft: draft.write_text(text, "utf-8"))
 
     def summary(self) -> list[str]:
-        stale = [path for path in self.paths.values() if path not in self.drafts and path.exists()]
-        return [
-            *self.notes,
-            *(f"{path} is left from an earlier run." for path in stale),
-            f"Wrote {', '.join(map(str, self.drafts))}.",
-        ]
+        return [*self.notes, f"Wrote {', '.join(map(str, self.drafts))}."]
+
+
+def _earlier_files(table: Path) -> list[Path]:
+    """The record of an earlier run with this table, and its side files that are unchanged."""
+    path = companions(table, [])["record"]
+    try:
+        record = json.loads(path.read_text("utf-8"))
+        written = [Path(name).name for name in record["outputs"]]
+        # A record with no digests vouches for its side files by name.
+        named = {Path(str(value)).name for value in record.get("options", {}).values()}
+        digests = record.get("side_files", {name: None for name in written if name not in named})
+        is_ours = table.name in written and {"analysis", "version"} <= record.keys()
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return []
+    extension = table_extension(table)
+    side = re.escape(table.name.removesuffix(extension)) + r"\.\w+" + re.escape(extension)
+    unchanged = [
+        file
+        for name, digest in digests.items()
+        if re.fullmatch(side, name)
+        and (file := table.with_name(name)).is_file()
+        and (digest is None or digest == _digest(file))
+    ]
+    return [path, *unchanged] if is_ours else []
+
+
+def _digest(path: Path) -> str:
+    with writing(path), path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -23,7 +23,7 @@ class Outputs:
         existing = [path for path in inputs if path.exists()]
         seen = set()
         for path in paths:
-            with _writing(path):
+            with writing(path):
                 if path.resolve() in seen:
                     raise InputError(f"{path} is named for two outputs. Give each its own name.")
                 seen.add(path.resolve())
@@ -35,7 +35,7 @@ class Outputs:
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         try:
             for path, draft in self.drafts.items() if error_type is None else ():
-                with _writing(path):
+                with writing(path):
                     draft.replace(path.resolve())
         finally:
             for draft in self.drafts.values():
@@ -45,7 +45,7 @@ class Outputs:
     def stage(self, path: Path) -> Iterator[Path]:
         """Yield the draft to write in place of ``path``."""
         draft = self.drafts[path] = _draft_of(path)
-        with _writing(path):
+        with writing(path):
             draft.touch()
             if path.exists():
                 shutil.copymode(path, draft)
@@ -72,7 +72,7 @@ def _check_writable(path: Path, inputs: list[Path]) -> None:
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:

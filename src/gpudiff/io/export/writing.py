@@ -1,6 +1,5 @@
 """Write tables that a spreadsheet opens as text and numbers, never as formulas."""
 
-import math
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from os import PathLike
@@ -14,10 +13,9 @@ import pyarrow.csv
 
 from gpudiff.errors import InputError, some_of
 from gpudiff.io.export.atomic import Outputs
+from gpudiff.io.export.workbook import check_rows, write_excel
 
 TABLE_EXTENSIONS = (".tsv", ".csv", ".txt", ".tsv.gz", ".csv.gz", ".parquet", ".xlsx")
-EXCEL_ROWS = 1_048_575
-_EXCEL_CELL = 32_767
 _FORMULA = r"^(\s*[-+=@]|[\t\r])"
 _SIGNED_NUMBER = r"^[-+][0-9]*\.?[0-9]+$"
 
@@ -31,11 +29,8 @@ def table_extension(path: Path) -> str:
 
 
 def check_length(path: Path, n_rows: int) -> None:
-    if n_rows > EXCEL_ROWS and table_extension(path).lower() == ".xlsx":
-        raise InputError(
-            f"{path}: Excel holds {EXCEL_ROWS:,} rows, and this table has {n_rows:,} or more. "
-            "Write it as .tsv or .parquet."
-        )
+    if table_extension(path).lower() == ".xlsx":
+        check_rows(path, n_rows)
 
 
 def write_table(
@@ -73,7 +68,7 @@ def stage_table(
         if extension == ".parquet":
             _write_parquet(parts, first.schema, draft)
         elif extension == ".xlsx":
-            _write_excel(parts, first.column_names, draft, path)
+            write_excel(parts, first.column_names, draft, path)
         elif escaped := _write_text(parts, first.column_names, draft, extension):
             return [
                 f"In {path.name}, an apostrophe precedes names that a spreadsheet would take "
@@ -143,30 +138,3 @@ def _write_text(
 def _formulas(cells: pa.Array) -> pa.Array:
     cells = cells.filter(pc.match_substring_regex(cells, _FORMULA))
     return cells.filter(pc.invert(pc.match_substring_regex(cells, _SIGNED_NUMBER)))
-
-
-def _write_excel(parts: Iterable[pa.Table], names: list[str], draft: Path, path: Path) -> None:
-    import xlsxwriter
-
-    held, n_rows = [], 0
-    for part in parts:
-        n_rows += part.num_rows
-        check_length(path, n_rows)
-        held.append(part)
-    rows = (zip(*(c.to_pylist() for c in b), strict=True) for p in held for b in p.to_batches(8192))
-
-    book = xlsxwriter.Workbook(draft, {"constant_memory": True, "use_zip64": True})
-    sheet = book.add_worksheet()
-    sheet.freeze_panes(1, 0)
-    for row, cells in enumerate(chain([names], chain.from_iterable(rows))):
-        for column, cell in enumerate(cells):
-            if isinstance(cell, str) and len(cell) > _EXCEL_CELL:
-                raise InputError(f"{path}: {cell[:30]!r}... is too long for Excel. Write a .tsv.")
-            if isinstance(cell, str) or cell in (math.inf, -math.inf):
-                sheet.write_string(row, column, str(cell))
-            elif cell is not None:
-                sheet.write(row, column, cell)
-    try:
-        book.close()
-    except xlsxwriter.exceptions.FileCreateError as error:
-        raise error.args[0] from None

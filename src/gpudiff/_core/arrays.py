@@ -89,25 +89,28 @@ def midranks(x: Array) -> Array:
 
 
 def residuals(x: Array, predictors: Array) -> Array:
-    """Regress each row on a constant and the (samples x q) predictors, over the samples it has."""
+    """Regress each row on a constant and the (samples x q) predictors, over the samples it has.
+
+    Both may have a first axis of labellings.
+    """
     xp = array_namespace(x)
-    constant = xp.ones((predictors.shape[0], 1), dtype=xp.float64)
-    basis = xp.concat([constant, predictors], axis=1)
-    size = basis.shape[1]
+    constant = xp.ones((*predictors.shape[:-1], 1), dtype=xp.float64)
+    basis = xp.concat([constant, predictors], axis=-1)
+    n_samples, size = basis.shape[-2:]
     missing = xp.isnan(x)
     if xp.any(missing):
-        pairs = xp.reshape(basis[:, :, None] * basis[:, None, :], (-1, size * size))
-        gram = xp.reshape(xp.astype(~missing, xp.float64) @ pairs, (-1, size, size))
+        pairs = xp.reshape(basis[..., None] * basis[..., None, :], (*basis.shape[:-1], -1))
+        gram = xp.reshape(xp.astype(~missing, xp.float64) @ pairs, (*x.shape[:-1], size, size))
     else:
-        gram = (basis.T @ basis)[None, ...]
+        gram = (basis.mT @ basis)[..., None, :, :]
     # The ridge settles predictors that do not vary among a row's samples.
-    gram = gram + xp.eye(size, dtype=xp.float64) * (1e-12 * basis.shape[0])
-    centred = xp.astype(x, xp.float64)
-    centred = centred - row_means(centred)
+    gram = gram + xp.eye(size, dtype=xp.float64) * (1e-12 * n_samples)
+    centred = xp.reshape(xp.astype(x, xp.float64), (-1, n_samples))
+    centred = xp.reshape(centred - row_means(centred), x.shape)
     filled = zero_missing(centred)
-    slopes = (xp.linalg.inv(gram) @ (filled @ basis)[:, :, None])[:, :, 0]
-    rest = centred - slopes @ basis.T
+    slopes = (xp.linalg.inv(gram) @ (filled @ basis)[..., None])[..., 0]
+    rest = centred - slopes @ basis.mT
     # A row that the predictors explain must become constant, not rounding noise.
     rounding = 1e-16 if x.dtype == xp.float64 else 1e-12
-    varies = xp.sum(zero_missing(rest) ** 2, axis=1) > rounding * xp.sum(filled**2, axis=1)
-    return xp.astype(rest * xp.astype(varies, xp.float64)[:, None], x.dtype)
+    varies = xp.sum(zero_missing(rest) ** 2, axis=-1) > rounding * xp.sum(filled**2, axis=-1)
+    return xp.astype(rest * xp.astype(varies, xp.float64)[..., None], x.dtype)

@@ -11,9 +11,9 @@ from array_api_compat import is_cupy_array
 from numpy.typing import NDArray
 
 from gpudiff._core.arrays import Array, Namespace, midranks, spans
-from gpudiff.backends import scan, tiles
+from gpudiff.backends import ranks, scan, tiles
 from gpudiff.backends.scan import Fold, Walks
-from gpudiff.backends.tiles import Hits, PairBlock
+from gpudiff.backends.tiles import Hits, PairBatch, PairBlock
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,15 @@ class Backend:
     def rerank(self, pooled: Array, samples: Array) -> Array:
         """Rank a subset of the samples, given float32 mid-ranks over all of them."""
         return midranks(self.xp.take(pooled, samples, axis=1))
+
+    def rank_groups(self, pooled: Array, features: Array, samples: Array) -> Array:
+        """Rank features within a batch of permuted groups, as `ranks.rank_groups` defines."""
+        return ranks.rank_groups(pooled, features, samples)
+
+    def count_batch(self, batch: PairBatch, n_cells: int) -> Array:
+        """Like `count_pairs`, for a batch of labellings: (labellings, cells) int64."""
+        counts = [self.count_pairs(block, n_cells) for block in batch.blocks()]
+        return self.xp.astype(self.xp.stack(counts), self.xp.int64, copy=False)
 
     def count_pairs(self, block: PairBlock, n_cells: int) -> Array:
         """Count the block's pairs in each cell. The count of cell 0, the untested, is arbitrary."""

@@ -32,6 +32,9 @@ class CpuBackend(Backend):
     def rerank(self, pooled: Array, samples: Array) -> Array:
         return ranks.rerank(pooled, samples)
 
+    def rank_groups(self, pooled: Array, features: Array, samples: Array) -> Array:
+        return ranks.rank_groups(pooled, features, samples)
+
     def count_pairs(self, block: PairBlock, n_cells: int) -> Array:
         return tiles.count_pairs(block, n_cells)
 

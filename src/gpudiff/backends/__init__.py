@@ -1,6 +1,8 @@
 """The only code that knows the device, or imports numba or CuPy."""
 
 import re
+import warnings
+from functools import cache
 
 from array_api_compat import is_cupy_array
 
@@ -23,9 +25,34 @@ def select_backend(device: str | Backend, data: object = None) -> Backend:
         except InputError:
             if device != "auto":
                 raise
+    return _open_cpu()
+
+
+def _open_cpu() -> Backend:
+    if fault := _compiler_fault():
+        warnings.warn(
+            "numba cannot compile gpudiff's loops, so the slower portable code runs instead. "
+            f"The results are not affected. Cause: {fault}",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+        return Backend.on_host()
     from gpudiff.backends.cpu import CpuBackend
 
     return CpuBackend()
+
+
+@cache
+def _compiler_fault() -> str:
+    try:
+        from gpudiff.backends.cpu.probe import check_compiler
+
+        check_compiler()
+    except MemoryError:
+        raise
+    except Exception as error:  # A numba that is missing, too old or too new fails in any way.
+        return f"{type(error).__name__}: {error}"
+    return ""
 
 
 def _open_card(card: int | None) -> Backend:

@@ -11,6 +11,8 @@ from gpudiff.backends.portable import Backend
 from gpudiff.backends.scan import Fold, Walks
 from gpudiff.backends.tiles import Hits, PairBlock
 
+_LARGEST_REUSED = 30 * 2**20  # Just under the 32 MiB past which glibc ignores a freed array.
+
 
 class CpuBackend(Backend):
     """Each primitive runs on the calling thread and releases the GIL."""
@@ -18,8 +20,8 @@ class CpuBackend(Backend):
     def __init__(self) -> None:
         super().__init__(array_api_compat.numpy, "cpu")
         # Once it has freed one large array, glibc keeps smaller ones for reuse. Until then it hands
-        # each block's temporaries back to the system, and page faults take a quarter of a scan.
-        np.empty(30 * 2**20, dtype=np.uint8)
+        # each block's temporaries back to the system, and page faults take a third of a scan.
+        np.empty(_LARGEST_REUSED, dtype=np.uint8)
 
     def null_scores(self, fold: Fold, walks: Walks, features: Array, permutations: slice) -> Array:
         return scan.null_scores(fold, walks, features, permutations)

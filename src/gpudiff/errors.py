@@ -8,9 +8,14 @@ class InputError(ValueError):
     """The data or arguments cannot be analysed. The message names the cause."""
 
 
+def shortened(name: str, length: int = 100) -> str:
+    """Cut a name that would flood a message, such as a list of a thousand proteins."""
+    return name if len(name) <= length else name[: length - 3] + "..."
+
+
 def some_of(names: Iterable[object], limit: int = 5) -> str:
     """Quote the first few names, for a message."""
-    shown = [repr(str(name)) for name in islice(names, limit + 1)]
+    shown = [repr(shortened(str(name))) for name in islice(names, limit + 1)]
     return ", ".join(shown[:limit] or ["none"]) + (", ..." if len(shown) > limit else "")
 
 

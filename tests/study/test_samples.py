@@ -86,6 +86,8 @@ def test_named_labels_on_an_unnamed_matrix_are_pointed_out(x, groups):
 
 def test_named_variables_on_an_unnamed_matrix_must_share_an_order(x, groups):
     batches = pd.Series(list("pq")).repeat(6).set_axis(NAMES)
+    result = differential_expression(x.to_numpy(), groups.tolist(), strata=batches)
+    assert "values of strata were taken in their own order" in repr(result)
     with pytest.raises(InputError, match=r"groups and strata list .* different orders"):
         differential_expression(x.to_numpy(), groups, strata=batches[::-1])
 

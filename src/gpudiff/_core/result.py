@@ -137,7 +137,8 @@ class Result:
 
     def _first_rows(self) -> list[str]:
         head = self.table.head().dropna(axis=1, how="all")
-        return [head.to_string(index=False, float_format="{:.3g}".format)] if len(head) else []
+        text = head.to_string(index=False, float_format="{:.3g}".format, max_colwidth=40)
+        return [text] if len(head) else []
 
     def __repr__(self) -> str:
         return "\n".join([*self.summary(), *self._first_rows()])

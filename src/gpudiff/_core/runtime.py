@@ -1,6 +1,7 @@
 """Run blocks of work on threads or a Dask cluster, in order, with a progress bar."""
 
 import sys
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -120,6 +121,8 @@ class Cluster:
         self._client, self._requested = client, device
         self._job: Any = None
         self._remote_job: Any = None
+        if not client.nthreads():  # An adaptive cluster starts its workers only once it has a task.
+            warnings.warn("The Dask cluster has no workers yet. Waiting for one.", stacklevel=2)
         self.device, self.capacity = client.submit(_inspect, device, pure=False).result()
         self.count = sum(client.nthreads().values())
 

@@ -59,6 +59,14 @@ def _client(address: str | None) -> Iterator[Any]:
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(f"No Dask scheduler answers at {address!r} ({error}).") from None
     with client:
+        try:  # A task, since an adaptive cluster starts its workers only once it has one.
+            client.submit(int, pure=False).result(timeout=_CONNECTION_SECONDS)
+        except TimeoutError:
+            if not client.nthreads():
+                raise InputError(
+                    f"The Dask scheduler at {address!r} has no workers. Start one with "
+                    f"'dask worker {address}', or run again once they have started."
+                ) from None
         yield client
 
 

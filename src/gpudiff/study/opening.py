@@ -26,11 +26,6 @@ _REASONS = {
     "not_compared": "a group that was not compared",
     "in_no_subset": "no subset",
 }
-_UNJOINED = Wording(
-    "unjoined",
-    "data has no sample names, so the labels were taken in their own order.",
-    page="The matrix had no sample names, so the labels were taken in their own order.",
-)
 _LABELS_ALIKE = Wording(
     "labels_alike", "Some labels differ only in case or spaces, and were taken as separate groups."
 )
@@ -143,8 +138,7 @@ def open_study(inputs: Inputs, min_group_size: int = 2) -> Study:
     matrix, *others = (replace(m, features=repeats.distinct(m.features)) for m in matrices)
 
     notes = [_LEFT_OUT(n=n, reason=_REASONS[reason]) for reason, n in left_out.items() if n]
-    if isinstance(groups, pd.Series) and groups.index.dtype.kind not in "iu" and not samples.named:
-        notes.append(_UNJOINED())
+    notes += samples.notes
     if len({str(name).strip().casefold() for name in names}) < len(names):
         notes.append(_LABELS_ALIKE())
     if as_categories:

@@ -1,4 +1,4 @@
-"""Find features whose distribution, and pairs whose correlation, differ between groups."""
+"""Find features, pairs and modules whose distribution or correlation differs between groups."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -9,15 +9,18 @@ if TYPE_CHECKING:
     from gpudiff import datasets, gene_sets, handoff, io, outliers, plots, preparation, report
     from gpudiff.correlation import CorrelationResult, differential_correlation
     from gpudiff.expression import ExpressionResult, differential_expression
+    from gpudiff.modules import ModuleResult, differential_modules
 
 __version__ = "0.1.0"
 __all__ = [
     "CorrelationResult",
     "ExpressionResult",
     "InputError",
+    "ModuleResult",
     "datasets",
     "differential_correlation",
     "differential_expression",
+    "differential_modules",
     "gene_sets",
     "handoff",
     "io",
@@ -30,8 +33,10 @@ __all__ = [
 _HOMES = {
     "CorrelationResult": "correlation",
     "ExpressionResult": "expression",
+    "ModuleResult": "modules",
     "differential_correlation": "correlation",
     "differential_expression": "expression",
+    "differential_modules": "modules",
 }
 
 

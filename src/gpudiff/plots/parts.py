@@ -9,7 +9,6 @@ import pandas as pd
 from gpudiff._core.result import Result
 from gpudiff.errors import InputError
 from gpudiff.plots.names import shorten, shorten_all
-from gpudiff.study.contrasts import Contrast
 from gpudiff.study.design import Codes, Design
 
 AnyResult = TypeVar("AnyResult", bound=Result)
@@ -38,7 +37,7 @@ def shown_groups(design: Design) -> list[Group]:
     bins = np.searchsorted(cuts, places, "right" if cuts[0] == places.max() else "left")
     members = [np.flatnonzero(bins == number) for number in np.unique(bins)]
     ends = [design.labels[x[[places[x].argmin(), places[x].argmax()]]] for x in members]
-    ranges = (" to ".join(dict.fromkeys(_level(design.names[x]) for x in two)) for two in ends)
+    ranges = (" to ".join(dict.fromkeys(level_name(design.names[x]) for x in two)) for two in ends)
     return [Group(*group) for group in zip(shorten_all(ranges), members, strict=True)]
 
 
@@ -62,20 +61,20 @@ def best_part(result: AnyResult, rows: pd.DataFrame) -> tuple[AnyResult, str]:
     """Return the comparison of the first of some rows of the table, and the words that name it."""
     if not result.contrasts or rows.empty:
         return only_part(result), ""
-    subset, group = contrast = contrast_of(rows.iloc[0])
-    return result.distinct.part(group, subset=subset), in_words(contrast)
+    row = rows.iloc[0]
+    return result.distinct.part(row.get("group"), subset=row.get("subset")), where(result, row)
 
 
-def contrast_of(row: "pd.Series[Any]") -> Contrast:
-    """Return the comparison that a row of a table belongs to."""
-    return Contrast(*map(row.get, Contrast._fields))
+def where(result: Result, row: "pd.Series[Any] | dict[str, Any]", limit: int = 18) -> str:
+    """Name the comparison of a long table's row, as in " (knockout, T cells)"."""
+    words = []
+    for column, argument in ("group", "compare"), ("subset", "by"):
+        if column in row:
+            names = result.record["arguments"][argument]
+            words.append(shorten_all(names, limit)[names.index(str(row[column]))])
+    return f" ({', '.join(words)})" if words else ""
 
 
-def in_words(contrast: Contrast, limit: int = 18) -> str:
-    """Name a comparison after a feature's name, as in "TP53 (knockout, T cells)"."""
-    names = [shorten(name, limit) for name in reversed(contrast) if name is not None]
-    return f" ({', '.join(names)})" if names else ""
-
-
-def _level(name: object) -> str:
+def level_name(name: object) -> str:
+    """Write one level of a trend."""
     return f"{name:.4g}" if isinstance(name, float) else shorten(name, 11)

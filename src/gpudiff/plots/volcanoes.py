@@ -15,7 +15,7 @@ from gpudiff.expression import ExpressionResult
 from gpudiff.plots import style
 from gpudiff.plots.distributions import difference_name, draw_calls
 from gpudiff.plots.names import axis_title, labels
-from gpudiff.plots.parts import contrast_of, in_words
+from gpudiff.plots.parts import where
 from gpudiff.plots.style import GREY
 
 _LABEL_LETTERS = 16
@@ -59,7 +59,7 @@ def volcano(result: Result, top: int = 10, *, ax: Axes | None = None) -> Axes:
     draw_calls(ax, at.x[drawn], at.y[drawn], called[drawn], result.alpha)
     ax.axvline(0, color=GREY, linewidth=0.6, zorder=0)
     rows = np.flatnonzero(called & drawn)[:top]
-    names = labels((_name(table.iloc[row]) for row in rows), 2 * _LABEL_LETTERS)
+    names = labels((_name(result, table.iloc[row]) for row in rows), 2 * _LABEL_LETTERS)
     _name_points(ax, at.x[rows], at.y[rows], names)
     return ax
 
@@ -77,9 +77,9 @@ def coordinates(result: Result, table: pd.DataFrame) -> Coordinates:
     return Coordinates(x.to_numpy(float), -np.log10(pvalues), x_name, "\N{MINUS SIGN}log10 p-value")
 
 
-def _name(row: "pd.Series[Any]") -> str:
+def _name(result: Result, row: "pd.Series[Any]") -> str:
     names = row.filter(["feature", "feature_a", "feature_b", "module"])
-    return " & ".join(map(str, names)) + in_words(contrast_of(row), _LABEL_LETTERS)
+    return " & ".join(map(str, names)) + where(result, row, _LABEL_LETTERS)
 
 
 def _name_points(ax: Axes, x: Floats, y: Floats, names: list[str]) -> None:

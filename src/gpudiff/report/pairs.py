@@ -1,46 +1,117 @@
 """What the report of `differential_correlation` shows."""
 
+from dataclasses import replace
 from typing import Any
+
+import pandas as pd
 
 from gpudiff import plots
 from gpudiff.correlation import CorrelationResult
-from gpudiff.correlation.edges import edges_at, listed_edges
+from gpudiff.correlation.edges import all_edges
 from gpudiff.correlation.measures import MEASURES
 from gpudiff.correlation.models.mixture import KINDS
-from gpudiff.report.figures import SMALL, SQUARE, Picture, draw
-from gpudiff.report.tables import page_table
+from gpudiff.plots.pairs import listed_correlations
+from gpudiff.report import overview
+from gpudiff.report.cells import read_cells
+from gpudiff.report.encodings import SAMPLES
+from gpudiff.report.figures import SQUARE, draw
+from gpudiff.report.packing import rounded
+from gpudiff.report.sources import Sources
+from gpudiff.report.tables import PageTable, page_table
+
+_ENDS = ["feature_a", "feature_b"]
+_BEST_PAIRS = 50_000
+_HUB_PAIRS = 30_000
+"""Beyond the best pairs, the page holds this many more to complete the largest hubs."""
 
 
-def content(result: CorrelationResult) -> dict[str, Any]:
-    """Return the variables of the page's template."""
+def content(given: CorrelationResult, sources: Sources) -> overview.Content:
+    """Return the page's tables, the variables of its template and the data of its script."""
+    result = given.distinct
     hubs, alpha = result.hubs, result.alpha
-    pictures = {
-        "correlation_density": draw(plots.correlation_density, SQUARE, result),
-        "triangle_heatmap": draw(plots.triangle_heatmap, SQUARE, result),
-        "class_matrix": result.model and draw(plots.class_matrix, SQUARE, result),
-        "hub_network": _network(result),
+    pairs = page_table("pair", _pairs_to_hold(result), alpha)
+    n_held = int((pairs.frame["qvalue"] <= alpha).sum())
+    complete = n_held == result.n_significant
+    absent = _absent(result, pairs.frame, complete, sources)
+    measure = MEASURES[result.record["arguments"]["correlation"]]
+    cells = read_cells(result, pairs.frame, _ENDS, SAMPLES)
+    pictures = plots.correlation_density, plots.class_matrix, plots.triangle_heatmap
+    # Each pair is counted at both of its ends.
+    significant = overview.count_by_part(hubs, hubs["n_pairs"] / 2)
+    tables: dict[str, PageTable] = {
+        "main": replace(pairs, n_rows=result.n_pairs, absent=absent),
+        "hubs": page_table("hub", hubs, alpha, absent=_no_hubs(result, sources)),
+        "skipped": page_table("feature", result.skipped, alpha),
+        "comparisons": overview.comparisons(result, significant=significant),
     }
-    return {
-        "measure": MEASURES[result.record["arguments"]["correlation"]],
+    variables = {
+        "measure": measure,
         "has_qvalues": result.record["permutations"] > 0
         or result.record["arguments"]["fdr"] == "posterior",
-        "best": [
-            (row, draw(plots.pair_scatter, SMALL, result, row["feature_a"], row["feature_b"]))
-            for row in result.table.head(3).to_dict("records")
-        ],
+        "best": pairs.frame.head(1).to_dict("records"),
         "best_hubs": hubs.head(3).to_dict("records"),
-        # Each pair is counted at both of its ends.
         "kinds": {kind: n // 2 for kind, n in hubs.filter(KINDS).sum().items() if n},
-        "pictures": pictures,
-        "table": page_table(result.table, alpha, 2_000_000),
-        "hubs": page_table(hubs, alpha, 500_000),
-        "skipped": page_table(result.skipped, alpha, 100_000),
+        "n_held": n_held,
+        "other_pairs": _where_the_rest_are(complete, sources),
+        "pictures": {plot.__name__: draw(plot, SQUARE, result) for plot in pictures},
+        "cells": cells,
     }
+    data = {
+        "cells": cells,
+        "volcano": overview.volcano(result, pairs.frame),
+        "correlations": rounded(listed_correlations(result, pairs.frame)),
+        "robust": measure.robust,
+        "otherPairs": _where_the_rest_are(complete, sources),
+    }
+    return overview.Content("pairs", tables, variables, data)
 
 
-def _network(result: CorrelationResult) -> Picture | None:
-    """Draw the largest hub from the table's pairs, since finding its others takes another pass."""
-    for hub in result.hubs.head(1).to_dict("records"):
-        if n_listed := len(edges_at([listed_edges(result)], hub["feature"], hub.get("matrix"))):
-            return draw(plots.hub_network, SQUARE, result, None, min(n_listed, 30))
-    return None
+def _pairs_to_hold(result: CorrelationResult) -> pd.DataFrame:
+    """Take the best pairs, whatever `top` was, and every pair of the largest hubs."""
+    table, hubs = result.table, result.hubs
+    whole = hubs.loc[hubs["n_pairs"].cumsum() <= _HUB_PAIRS, "feature"]
+    held = table.head(0)
+    for piece in all_edges(result):
+        held = _ranked(pd.concat([held, piece]) if len(held) else piece)
+        at_hub = held[_ENDS].isin(whole.tolist()).any(axis=1)
+        held = held[at_hub | (held.index < _BEST_PAIRS)]
+    rest = table[~(table["qvalue"] <= result.alpha)].head(max(0, _BEST_PAIRS - len(held)))
+    return pd.concat([x for x in (held, rest) if len(x)] or [held], ignore_index=True)
+
+
+def _ranked(pairs: pd.DataFrame) -> pd.DataFrame:
+    return pairs.sort_values(["qvalue", "score"], ascending=[True, False], ignore_index=True)
+
+
+def _where_the_rest_are(complete: bool, sources: Sources) -> str:
+    if complete:
+        return "The page has every significant pair."
+    if file := sources.files.get("significant_pairs"):
+        return f"Every significant pair is in {file}."
+    return "To list every significant pair, repeat the analysis with --significant-pairs."
+
+
+def _absent(
+    result: CorrelationResult, pairs: pd.DataFrame, complete: bool, sources: Sources
+) -> dict[str, list[str]]:
+    """Give a reason for each feature that is in no pair on the page."""
+    listed = pd.unique(pairs[_ENDS].to_numpy(object).ravel())
+    hubs = result.hubs.loc[~result.hubs["feature"].isin(listed), "feature"]
+    beyond = f"its significant pairs are not on this page. {_where_the_rest_are(complete, sources)}"
+    reasons = pd.Series(beyond.removesuffix("."), pd.Index(hubs.unique()))
+    return sources.absent(reasons, *_without_pairs(result, [*listed, *hubs]))
+
+
+def _no_hubs(result: CorrelationResult, sources: Sources) -> dict[str, list[str]]:
+    return sources.absent(*_without_pairs(result, result.hubs["feature"].tolist()))
+
+
+def _without_pairs(result: CorrelationResult, listed: list[Any]) -> list["pd.Series[str]"]:
+    skipped = result.skipped.drop_duplicates("feature").set_index("feature")["reason"]
+    matrices = filter(None, (result._study.matrix, result._study.other))
+    names = pd.concat(matrix.features.to_series() for matrix in matrices).drop_duplicates()
+    quiet = names[~names.isin([*listed, *skipped.index])].index
+    return [
+        "not tested: " + skipped[~skipped.index.isin(listed)].astype(str),
+        pd.Series("in no significant pair", quiet),
+    ]

@@ -1,73 +1,124 @@
-"""Turn a DataFrame into the cells of a page's table, within a budget of bytes."""
+"""A DataFrame as a page's table: columns for its script, and the first rows as text."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from jinja2.utils import htmlsafe_json_dumps
 
-from gpudiff._core.arrays import spans
+from gpudiff.plots.names import shorten, shorten_all
+from gpudiff.report.packing import rounded
+from gpudiff.study.contrasts import Contrast
 
-PAGE_ROWS = 15
-_LONGEST_CELL = 2000
-_BATCH_ROWS = 2000
+PAGE_ROWS = 12
+MOST_ROWS = 80_000
+"""More than a genome's genes, and about 4 MB."""
+_MOST_LETTERS = 8_000_000
+_SHOWN_LETTERS = 200
+_NAMES = "feature", "feature_a", "feature_b", "module", "gene_set"
+_LISTS = "genes", "members"
+_FILTERS = "subset", "group", "change", "kind", "pair", "direction"
+_FRACTIONS = "location", "spread", "shape", "detected_1", "detected_2", "stability", "r_1", "r_2"
+_DECIMALS = dict.fromkeys(_FRACTIONS, 2) | {"posterior": 3}
+_LETTER_EMS, _PADDING_EMS, _NUMBER_LETTERS, _WRAPPED_LETTERS = 0.66, 0.7, 8, 14
 
 
 @dataclass(frozen=True)
 class PageTable:
-    """The head of a table, as text."""
+    """The rows of a table that a page holds."""
 
-    columns: list[str]
-    numeric: list[bool]
-    rows: list[tuple[str, ...]]
-    called: list[int]
-    """The positions of the rows with a significant q-value."""
+    noun: str
+    """What a row is."""
+    frame: pd.DataFrame
     n_rows: int
     """The length of the whole table."""
-    page_rows: int = PAGE_ROWS
+    alpha: float
+    hidden: Collection[str] = ()
+    """Columns that are only saved."""
+    absent: Mapping[str, list[str]] = field(default_factory=dict)
+    """For each reason, the names that a search should explain by it."""
+
+    @cached_property
+    def shown(self) -> list[str]:
+        """The columns that hold anything."""
+        columns = self.frame.drop(columns=list(self.hidden)).items()
+        return [str(name) for name, x in columns if (x.notna() & (x != "")).any()]
+
+    @cached_property
+    def called(self) -> list[bool] | None:
+        if "qvalue" not in self.frame or self.frame["qvalue"].isna().all():
+            return None
+        return (self.frame["qvalue"] <= self.alpha).tolist()
+
+    def is_number(self, column: str) -> bool:
+        # A feature's name may be a number, such as a mass, and must not be rounded.
+        return self.frame[column].dtype.kind in "iuf" and column not in (*_NAMES, *_FILTERS)
+
+    def first_rows(self, count: int = PAGE_ROWS) -> list[tuple[str, ...]]:
+        """Write the head as text, for viewers that run no scripts."""
+        head, columns = self.frame.head(count), []
+        for name in self.shown:
+            present = zip(head[name].tolist(), head[name].notna().tolist(), strict=True)
+            columns.append([self._write(name, value) if known else "" for value, known in present])
+        return list(zip(*columns, strict=True))
+
+    @property
+    def ems(self) -> float:
+        """The width that the columns need, in units of the font's size, for print to fit."""
+        letters = 0
+        for name, cells in zip(self.shown, zip(*self.first_rows(), strict=True), strict=True):
+            longest = max(map(len, cells))
+            varies = self.frame[name].dtype.kind == "f" and name not in _DECIMALS
+            body = _NUMBER_LETTERS if varies else longest + 1
+            letters += max(min(body, _WRAPPED_LETTERS), *map(len, name.split("_")))
+        return round(_LETTER_EMS * letters + _PADDING_EMS * len(self.shown), 1)
+
+    def data(self) -> dict[str, Any]:
+        """What `scripts/table.js` reads."""
+        return {
+            "noun": self.noun,
+            "length": len(self.frame),
+            "pageRows": PAGE_ROWS,
+            "columns": [self._column(name) for name in self.frame],
+            "called": None if self.called is None else np.array(self.called, np.uint8),
+            "absent": list(self.absent.items()),
+        }
+
+    def _write(self, column: str, value: Any) -> str:
+        if not self.is_number(column):
+            return shorten(value, _SHOWN_LETTERS)
+        if column in _DECIMALS:
+            return f"{value:z.{_DECIMALS[column]}f}"
+        whole = 999 < abs(value) < 1e7 or isinstance(value, int)
+        return f"{value:.0f}" if whole else f"{value:.3g}"
+
+    def _column(self, name: Any) -> dict[str, Any]:
+        values, column = self.frame[name], {"name": name, "shown": name in self.shown}
+        if self.is_number(name):
+            numbers = values.to_numpy(np.float64, na_value=np.nan)
+            numbers = rounded(numbers) if values.dtype.kind == "f" else numbers
+            return column | {"values": numbers, "decimals": _DECIMALS.get(name)}
+        codes, levels = pd.factorize(values.astype(object))
+        roles = {"names": _NAMES, "list": _LISTS, "filter": _FILTERS}
+        role = next((role for role, names in roles.items() if name in names), None)
+        if name in Contrast._fields:
+            column["short"] = shorten_all(levels)
+        return column | {"codes": codes.astype(np.int32), "levels": texts(levels), "role": role}
 
 
-def page_table(table: pd.DataFrame, alpha: float, n_bytes: int) -> PageTable:
-    """Keep as many rows as fit in about `n_bytes`, and the columns that hold anything."""
-    if len(table):
-        table = table.loc[:, [bool((x.dropna() != "").any()) for _, x in table.items()]]
-    rows: list[tuple[str, ...]] = []
-    for cells in _rows(table):
-        # The first rows stand twice: as data, and as HTML for viewers that run no scripts.
-        copies = 2 if len(rows) < PAGE_ROWS else 1
-        n_bytes -= copies * len(htmlsafe_json_dumps(cells))
-        if n_bytes < 0:
-            break
-        rows.append(cells)
-    qvalues = table["qvalue"].head(len(rows)).tolist() if "qvalue" in table else []
-    return PageTable(
-        columns=list(map(str, table.columns)),
-        numeric=[dtype.kind in "iuf" for dtype in table.dtypes],
-        rows=rows,
-        called=[row for row, qvalue in enumerate(qvalues) if qvalue <= alpha],
-        n_rows=len(table),
-    )
+def page_table(
+    noun: str, table: pd.DataFrame, alpha: float, most_rows: int = MOST_ROWS, **options: Any
+) -> PageTable:
+    """Keep the first rows of a table, and fewer if their text is very long."""
+    head = table.head(most_rows)
+    letters = np.zeros(len(head))
+    for name in head.columns.intersection([*_NAMES, *_LISTS]):
+        letters += head[name].astype(str).str.len().to_numpy() * ~head[name].duplicated().to_numpy()
+    head = head.head(int(np.searchsorted(letters.cumsum(), _MOST_LETTERS)) + 1)
+    return PageTable(noun, head.reset_index(drop=True), len(table), alpha, **options)
 
 
-def _rows(table: pd.DataFrame) -> Iterator[tuple[str, ...]]:
-    """Format in batches, since only the head of a long table is read."""
-    for span in spans(len(table), _BATCH_ROWS):
-        yield from zip(*(_cells(column) for _, column in table.iloc[span].items()), strict=True)
-
-
-def _cells(column: "pd.Series[Any]") -> list[str]:
-    # A feature's name may be a number, such as a mass, and must not be rounded.
-    rounded = column.dtype.kind == "f" and not str(column.name).startswith("feature")
-    write = _number if rounded else _text
-    present = zip(column.tolist(), column.notna().tolist(), strict=True)
-    return [write(value) if known else "" for value, known in present]
-
-
-def _number(value: float) -> str:
-    return f"{value:.0f}" if 999 < abs(value) < 1e7 else f"{value:.3g}"
-
-
-def _text(value: object) -> str:
-    text = str(value)
-    return text if len(text) <= _LONGEST_CELL else f"{text[:_LONGEST_CELL]}…"
+def texts(names: "pd.Index[Any] | pd.Series[Any]") -> list[str]:
+    return [str(name) for name in names.tolist()]

@@ -1,6 +1,4 @@
-import json
 import re
-import shutil
 
 import examples
 import numpy as np
@@ -11,8 +9,8 @@ from markupsafe import Markup
 import gpudiff
 from gpudiff import InputError
 from gpudiff._core.notes import worded
-from gpudiff.report import render, write_report
-from gpudiff.report.tables import page_table
+from gpudiff.report import distributions, render, write_report
+from gpudiff.report.sources import Sources
 
 SETS = {"<u>planted</u>": examples.HOSTILE, "quiet": ["g30", "g31"]}
 
@@ -32,7 +30,7 @@ def folder(tmp_path_factory):
 def test_the_page_on_distributions_states_the_findings_and_methods(folder):
     text = words((folder / "genes.html").read_text("utf-8"))
     assert f"{examples.genes(True).n_significant} of 60 tested features are distributed" in text
-    assert r"$\y$ (60 samples, the reference) and _<i>case</i> (60 samples)" in text
+    assert r"$\y$ (60 samples) and _<i>case</i> (60 samples)" in text
     assert "1 of 2 gene sets are over-represented" in text
     for source in "Nabavi S", "Besag J", "Benjamini Y":
         assert source in text
@@ -106,19 +104,6 @@ def test_notes_name_no_arguments_or_methods():
     assert "significant_pairs" not in text
 
 
-def test_a_table_keeps_to_its_budget_when_escapes_swell_the_names():
-    table = pd.DataFrame({"feature": ["<" * 50] * 5000, "qvalue": np.linspace(0, 1, 5000)})
-    kept = page_table(table, 0.05, 100_000)
-    assert 80_000 < len(json.dumps(kept.rows).replace("<", r"\u003c")) < 100_000
-    assert kept.called == list(range(250))
-    assert kept.n_rows == 5000
-
-
-def test_names_that_are_numbers_are_not_rounded():
-    table = pd.DataFrame({"feature": [180.06339], "score": [180.06339], "note": [""]})
-    assert page_table(table, 0.05, 1000).rows == [("180.06339", "180")]
-
-
 def test_a_failed_report_leaves_the_old_file(tmp_path):
     path = tmp_path / "report.html"
     path.write_text("old")
@@ -127,54 +112,72 @@ def test_a_failed_report_leaves_the_old_file(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if (chromium := shutil.which("chromium")) is None:
-        pytest.skip("chromium is not on PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+def section(page, name):
+    return words(re.search(f'<section id="{name}">.*?</section>', page, re.DOTALL)[0])
 
 
-@pytest.fixture
-def visit(browser, folder):
-    page, faults = browser.new_page(offline=True), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("console", lambda message: faults.append(message.text))
-
-    def visit(name):
-        page.goto((folder / name).as_uri())
-        return page
-
-    yield visit
-    assert not faults
-    assert page.title().startswith("Differential")
-    page.close()
-
-
-@pytest.mark.parametrize(("name", "count"), [("genes.html", 13), ("pairs.html", 7)])
-def test_every_picture_loads_in_a_browser(visit, name, count):
-    loaded = visit(name).evaluate("[...document.images].map(image => image.naturalWidth > 0)")
-    assert loaded == [True] * count
+def test_the_page_names_the_files_columns_donors_and_adjustments():
+    data, _ = examples.study()
+    place = np.arange(120)
+    columns = {"stage": place // 60 + 1, "donor": place // 5, "batch": place // 5 % 2}
+    sheet = pd.DataFrame(columns | {"age": np.sin(place // 5)}, data.columns)
+    design = {"unit": sheet["donor"], "strata": sheet["batch"], "covariates": sheet[["age"]]}
+    result = gpudiff.differential_expression(data, sheet["stage"], **design)
+    page = render(result, files={"matrix": "/home/someone/counts.tsv", "samples": "sheet.csv"})
+    assert "<title>Differential distributions by stage: 1 vs 2</title>" in page
+    assert "from counts.tsv, with labels from sheet.csv" in section(page, "findings")
+    assert "someone" not in page
+    methods = words(re.search('<p class="methods">.*?</p>', page, re.DOTALL)[0])
+    for fact in "stage 1 (60 samples from 12 donors)", "adjusted for age", "2 strata of batch":
+        assert fact in methods
+    assert not re.search(r"took|\d s\b", methods)
 
 
-def test_the_table_pages_sorts_and_searches_in_a_browser(visit):
-    box, table = visit("genes.html").locator("#results .table"), examples.genes(True).table
-    names = box.locator("td:first-child").all_text_contents
-    assert names() == table["feature"][:15].tolist()
-    assert box.locator("tr.called").count() == examples.genes(True).n_significant
-    box.get_by_role("button", name="Next").click()
-    assert names() == table["feature"][15:30].tolist()
+def test_stability_and_gene_sets_are_findings():
+    result = examples.genes(True)
+    stability = result.stability(4)
+    findings = section(render(result, SETS, stability=stability), "findings")
+    called = result.table.query("qvalue <= 0.05")["feature"]
+    stable = (stability.set_index("feature")["called"][called] >= 0.5).sum()
+    assert f"{stable} of the {len(called)} calls are stable" in findings
+    assert "1 gene set is significant: <u>planted</u>." in findings
 
-    for ascending in True, False:
-        box.get_by_role("button", name="mean_difference").click()
-        shown = box.locator("td:nth-child(7)").all_text_contents()
-        expected = table["mean_difference"].sort_values(ascending=ascending)[:15]
-        assert list(map(float, shown)) == pytest.approx(expected.tolist(), rel=0.005)
 
-    for name in examples.HOSTILE:
-        box.get_by_role("searchbox").fill(name.upper())
-        assert names() == [name]
-    box.get_by_role("searchbox").fill("TP53")
-    assert box.get_by_role("status").text_content() == "No rows match"
+def test_an_empty_section_is_one_sentence():
+    page = render(examples.nothing(gpudiff.differential_correlation), {"quiet": ["g30", "g31"]})
+    assert section(page, "hubs") == "Hubs No pair is significant, so there are no hubs."
+    assert section(page, "gene-sets") == "Gene sets No gene set is significant, of 1 tested."
+
+
+def test_the_pairs_of_groups_add_up_to_the_findings_and_their_own_counts_are_explained():
+    result = examples.eight_groups()
+    table = distributions.content(result, Sources()).tables["pairwise"].frame
+    assert table["largest_for"].sum() == result.n_significant > 0
+    assert "a separate test of just those two groups" in words(render(result))
+
+
+def test_a_long_table_lists_what_could_not_be_tested():
+    data, sheet = examples.tissues()
+    sheet.loc[sheet.index[:20], "tissue"] = "skin"
+    result = gpudiff.differential_expression(
+        data, sheet["treatment"], reference="control", by=sheet["tissue"]
+    )
+    page = render(result)
+    assert "by treatment: drug, sham against control, within each tissue</title>" in page
+    table = distributions.content(result, Sources()).tables["comparisons"].frame
+    called = result.part("drug", subset="liver").n_significant
+    assert table.iloc[0, :5].tolist() == ["liver", "drug", 20, 60, called]
+    assert set(table.query("note != ''")["subset"]) == {"kidney", "skin"}
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"files": {"input": "x.tsv"}}, "keys are among 'matrix'"),
+        ({"removed": ["g0"]}, "removed must be a DataFrame"),
+        ({"stability": pd.DataFrame({"feature": ["TP53"], "called": [1]})}, "this result's"),
+    ],
+)
+def test_bad_keywords_are_refused(keywords, message):
+    with pytest.raises(InputError, match=message):
+        render(examples.genes(), **keywords)

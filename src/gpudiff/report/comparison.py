@@ -1,0 +1,138 @@
+"""What was compared, in the terms that a page's sentences use."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from gpudiff._core.result import Result
+from gpudiff.errors import counted
+from gpudiff.plots.names import shorten, shorten_all
+from gpudiff.plots.parts import level_name
+from gpudiff.study.design import REST
+
+_NAME_LETTERS, _TITLE_LETTERS = 80, 30
+_GROUPS_IN_TITLE, _MOST_LISTED = 4, 20
+_CELLS_PER_UNIT = 20
+_UNIT_NOUNS = "donor", "patient", "subject", "individual", "participant", "animal"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each property is plain text, or a list of it."""
+
+    result: Result
+
+    @property
+    def _arguments(self) -> dict[str, Any]:
+        return self.result.record["arguments"]
+
+    def column(self, role: str) -> str:
+        """The name of the column that gave the groups, strata, unit or `by`, if it had one."""
+        return shorten(self.result.record["variables"].get(role, ""), _NAME_LETTERS)
+
+    @property
+    def covariates(self) -> list[str]:
+        return shorten_all(self.result.record["variables"].get("covariates", []), _NAME_LETTERS)
+
+    @cached_property
+    def groups(self) -> list[str]:
+        """Codes such as 1 and 2 mean little alone, so they follow their column's name."""
+        names = shorten_all(self._arguments["compare"], _NAME_LETTERS)
+        coded = all(name.replace(".", "").isdigit() or name in ("True", "False") for name in names)
+        return [f"{self.column('groups')} {name}".strip() for name in names] if coded else names
+
+    @property
+    def reference(self) -> str | None:
+        """What every other group was tested against, in a long table."""
+        reference = self._arguments["reference"]
+        return None if reference is None else "the rest" if reference == REST else self.groups[0]
+
+    @property
+    def sides(self) -> tuple[str, str] | None:
+        """What 1 and 2 are in the names of columns, unless that differs from row to row."""
+        if self._arguments["trend"]:
+            along = self.column("groups") or "the predictor"
+            return f"the samples below the mean of {along}", "those above it"
+        if self.reference is not None:
+            return self.reference, "the row's group"
+        return (self.groups[0], self.groups[1]) if len(self.groups) == 2 else None
+
+    @property
+    def title(self) -> str:
+        column, names = (
+            self.column("groups"),
+            shorten_all(self._arguments["compare"], _TITLE_LETTERS),
+        )
+        if self._arguments["trend"]:
+            title = f" along {column or 'a trend'}"
+        elif (reference := self._arguments["reference"]) is not None:
+            against, tested = ("the rest", names) if reference == REST else (names[0], names[1:])
+            title = f": {_few(tested, ', ')} against {against}"
+        else:
+            title = f": {_few(names, ' vs ')}"
+        if column and not self._arguments["trend"]:
+            title = f" by {column}{title}"
+        if self._arguments["by"]:
+            title += f", within each {self.column('by') or 'subset'}"
+        subset = self.result.record.get("subset")
+        return title + (f", in {shorten(subset, _TITLE_LETTERS)}" if subset else "")
+
+    @cached_property
+    def sample(self) -> str:
+        """What a column of the matrix is. Sparse columns, or many from each donor, are cells."""
+        study, units = self.result._study, self._arguments["unit"]
+        many = units and len(study.design.labels) >= _CELLS_PER_UNIT * units
+        return "cell" if many or study.matrix.sparse else "sample"
+
+    @cached_property
+    def unit(self) -> str:
+        column = self.column("unit").casefold()
+        return next((noun for noun in _UNIT_NOUNS if column.startswith(noun)), "unit")
+
+    @property
+    def total(self) -> str:
+        return self._size(len(self.result._study.design.labels), self._arguments["unit"])
+
+    @property
+    def sizes(self) -> list[tuple[str, str]]:
+        """Each group with its samples and units, or nothing if there are too many to list."""
+        record = self.result.record
+        if len(self.groups) > _MOST_LISTED:
+            return []
+        units = (record["units"] or dict.fromkeys(record["groups"])).values()
+        sizes = map(self._size, record["groups"].values(), units)
+        return list(zip(self.groups, sizes, strict=True))
+
+    @property
+    def size_range(self) -> str:
+        """The sizes of groups that are too many to list, but for a reference's."""
+        sizes = list(self.result.record["groups"].values())
+        if self._arguments["reference"] in (None, REST):
+            return f"{len(sizes):,} groups of {min(sizes):,} to {counted(max(sizes), self.sample)}"
+        first, *sizes = sizes
+        others = f"{len(sizes):,} groups of {min(sizes):,} to {max(sizes):,}"
+        return f"{self.groups[0]} ({counted(first, self.sample)}) and {others}"
+
+    @property
+    def ends(self) -> tuple[str, str]:
+        """The lowest and highest levels of a trend."""
+        design = self.result._study.design
+        places = pd.Series(design.levels)
+        low, high = (design.names[int(end)] for end in (places.argmin(), places.argmax()))
+        return level_name(low), level_name(high)
+
+    @property
+    def subsets(self) -> list[str]:
+        names = self._arguments["by"] or []
+        return shorten_all(names, _NAME_LETTERS) if len(names) <= _MOST_LISTED else []
+
+    def _size(self, samples: int, units: int | None) -> str:
+        return counted(samples, self.sample) + (
+            f" from {counted(units, self.unit)}" if units else ""
+        )
+
+
+def _few(names: list[str], joint: str) -> str:
+    return joint.join(names) if len(names) <= _GROUPS_IN_TITLE else f"{len(names):,} groups"

@@ -12,6 +12,7 @@ from gpudiff._core.arrays import Array, spans
 from gpudiff.backends import Backend, on_own_device, to_host
 from gpudiff.errors import InputError
 from gpudiff.study.backed import BandedRows, SpilledRows
+from gpudiff.study.normalisation import Normalisation
 
 Indices = NDArray[np.intp]
 
@@ -28,6 +29,8 @@ class Matrix:
     """Each sample's place in the source."""
     transposed: bool = False
     """Whether the source has samples in rows."""
+    normalisation: Normalisation | None = None
+    """Applied to whatever is read. It can turn a stored value into 0, but never the reverse."""
 
     @property
     def sparse(self) -> bool:
@@ -39,7 +42,9 @@ class Matrix:
 
     def load(self, rows: Indices) -> "Matrix":
         """Bring some features of a source on disk into memory."""
-        return replace(self, source=self.source[rows], features=self.features[rows])
+        normalisation = self.normalisation and self.normalisation.of_features(rows)
+        source, features = self.source[rows], self.features[rows]
+        return replace(self, source=source, features=features, normalisation=normalisation)
 
     def expect(self, rows: Indices) -> None:
         """Say that only these features will be read from now on, so that they may be held."""
@@ -55,13 +60,22 @@ class Matrix:
 
     def select(self, samples: Indices) -> "Matrix":
         """Keep some samples, by position. A sample may repeat."""
-        return replace(self, samples=self.samples[samples], columns=self.columns[samples])
+        normalisation = self.normalisation and self.normalisation.of_samples(samples)
+        names, columns = self.samples[samples], self.columns[samples]
+        return replace(self, samples=names, columns=columns, normalisation=normalisation)
 
     def dense(self, rows: Indices, backend: Backend) -> Array:
         """Read features, in increasing order, as float64 on the backend's device."""
-        xp = backend.xp
+        normalisation = self.normalisation
         if self.sparse:
-            return backend.asarray(self.compressed(rows).toarray())
+            block = backend.asarray(self.compressed(rows).toarray())
+        else:
+            block = self._as_stored(rows, backend)
+            block = normalisation.dense(block, rows, backend) if normalisation else block
+        return normalisation.residuals(block, backend) if normalisation else block
+
+    def _as_stored(self, rows: Indices, backend: Backend) -> Array:
+        xp = backend.xp
         which = rows if self.on_disk else _as_slice(rows)
         with on_own_device(self.source):
             block = self.source[:, which].T if self.transposed else self.source[which]
@@ -84,7 +98,7 @@ class Matrix:
         if len(infinite := np.flatnonzero(np.isinf(block.data))):
             row = np.searchsorted(block.indptr, infinite[0], side="right") - 1
             raise self._infinite(rows[row], block.indices[infinite[0]])
-        return block
+        return self.normalisation.compressed(block, rows) if self.normalisation else block
 
     def _infinite(self, row: int, column: int) -> InputError:
         return InputError(

@@ -1,0 +1,123 @@
+"""Sums over blocks of features, the same for sparse and dense storage. Only the sums leave a GPU."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpudiff._core.arrays import Array, spans
+from gpudiff._core.fdr import Floats
+from gpudiff.backends import Backend, to_host
+from gpudiff.study.matrix import Indices, Matrix
+from gpudiff.study.normalisation import unlogged
+
+_BLOCK_ENTRIES = 2**20
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some features' values: `stored` is the whole block, or the data of the CSR matrix `layout`."""
+
+    stored: Array
+    layout: Any
+    backend: Backend
+
+    def holding(self, stored: Array) -> "Block":
+        """The same block, with other values in place of those stored."""
+        return replace(self, stored=self.backend.xp.astype(stored, self.stored.dtype, copy=False))
+
+    def over(self, divisors: Floats) -> "Block":
+        """Divide each sample by its own number."""
+        if self.layout is None:
+            return self.holding(self.stored / self.backend.asarray(divisors))
+        return self.holding(self.stored / divisors[self.layout.indices])
+
+    def split(self) -> tuple["Block", "Block | None"]:
+        """Return the values with 0 for the missing, and 1 for each of those, if there are any."""
+        xp = self.backend.xp
+        if not xp.any(missing := xp.isnan(self.stored)):
+            return self, None
+        return self.holding(xp.where(missing, 0.0, self.stored)), self.holding(missing)
+
+    def dot_samples(self, weights: Floats) -> Floats:
+        """Each feature's weighted sum."""
+        return to_host(self._matrix @ self.backend.asarray(weights))
+
+    def dot_features(self, weights: Floats) -> Floats:
+        """Each sample's weighted sum."""
+        return to_host(self.backend.asarray(weights) @ self._matrix)
+
+    def class_sums(self, classes: Indices) -> Floats:
+        """Add up (features, classes). A screen's indicator matrix would be too large to make."""
+        backend, sizes = self.backend, np.bincount(classes)
+        if self.layout is not None:
+            height = self.layout.shape[0]
+            starts = np.repeat(np.arange(height) * len(sizes), np.diff(self.layout.indptr))
+            places = starts + classes[self.layout.indices]
+            return np.bincount(places, self.stored, height * len(sizes)).reshape(height, -1)
+        xp, order = backend.xp, backend.asarray(np.argsort(classes, kind="stable"))
+        running = xp.cumulative_sum(xp.take(self.stored, order, axis=1), axis=1)
+        ends = xp.take(running, backend.asarray(np.cumsum(sizes) - 1), axis=1)
+        return np.diff(to_host(ends), axis=1, prepend=0)
+
+    def least_positive(self) -> Floats:
+        """Each sample's smallest value above 0, or infinity."""
+        xp = self.backend.xp
+        positive = xp.where(self.stored > 0, self.stored, xp.inf)
+        if self.layout is None:
+            return to_host(xp.min(positive, axis=0))
+        least = np.full(self.layout.shape[1], np.inf)
+        np.minimum.at(least, self.layout.indices, positive)
+        return least
+
+    def negative_features(self) -> NDArray[np.bool_]:
+        """Whether each feature has a value below 0."""
+        width = (self.stored if self.layout is None else self.layout).shape[1]
+        return self.holding(self.stored < 0).dot_samples(np.ones(width)) > 0
+
+    @property
+    def _matrix(self) -> Any:
+        layout = self.layout
+        if layout is None:
+            return self.stored
+        return type(layout)((self.stored, layout.indices, layout.indptr), shape=layout.shape)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A matrix, and how to see counts in its values."""
+
+    matrix: Matrix
+    backend: Backend
+    log: float = 0
+    """The natural log of the base of the values' log(1 + x), or 0 if they are not logged."""
+    steps: Floats | None = None
+    """What one count is worth in each sample, if not 1."""
+    detection: bool = False
+    """Whether to see only 1 for a value above its feature's least, which stands for no reads."""
+
+    def blocks(self, rows: Indices) -> Iterator[Block]:
+        """Read features, in increasing order."""
+        matrix = self.matrix
+        width = matrix.source.nnz // len(matrix.features) if matrix.sparse else len(matrix.samples)
+        entries = min(_BLOCK_ENTRIES, self.backend.capacity.max_entries)
+        for part in spans(len(rows), max(1, entries // max(1, width))):
+            block = self._read(rows[part])
+            block = block.holding(unlogged(block.stored, self.log))
+            yield block if self.steps is None else block.over(self.steps)
+
+    def _read(self, rows: Indices) -> Block:
+        if self.matrix.sparse:
+            layout = self.matrix.compressed(rows)
+            block = Block(layout.data, layout, Backend.on_host())
+        else:
+            block = Block(self.matrix.dense(rows, self.backend), None, self.backend)
+        if not self.detection:
+            return block
+        xp, values = block.backend.xp, block.stored
+        floor = 0.0
+        if block.layout is None:
+            floor = xp.min(xp.where(values < 0, values, 0.0), axis=1, keepdims=True)
+        return block.holding(xp.where(xp.isnan(values), values, xp.sign(values - floor)))

@@ -1,0 +1,70 @@
+"""What a result, or a refusal, says about depth."""
+
+from gpudiff._core.notes import Note, Wording
+from gpudiff.preparation.depth.rule import Imbalance
+
+IN_DATA = Wording("in_layer", "In data: {note}", "Matrix 1: {note}", "Matrix 1: {note}")
+IN_OTHER = Wording("in_layer", "In other: {note}", "Matrix 2: {note}", "Matrix 2: {note}")
+EMPTY = Wording("no_counts", "Left out {n:#sample} with no counts: {names}.")
+NEGATIVE = Wording(
+    "negative_counts",
+    "counts=True needs raw counts, and feature {feature!r} has a negative value. Give the matrix "
+    "or layer from before it was normalised.",
+    command="--counts needs raw counts, and feature {feature!r} has a negative value. Give the "
+    "matrix or --layer from before it was normalised.",
+)
+
+THINNED = Wording(
+    "thinned",
+    "Deeper samples were thinned to make the groups equally deep, keeping {share:.0%} of reads.",
+)
+BINNED = Wording("depth_bins", "Groups were compared within bins of depth.")
+EQUAL = Wording("equal_depth", "The groups were equally deep, so no reads were dropped.")
+COUNTS = Wording(
+    "counts", "Values are log2(1 + count), with each sample scaled to the median depth. {remedy}"
+)
+
+_SHIFT = Wording(
+    "depth_shift", "the typical feature {verb} {ratio:.3g} times as {how} in {group} as elsewhere"
+)
+_RANGE = Wording("depth_range", "it varies more in {group} than elsewhere")
+_ADJUSTED = "Sequencing depth differs between the groups: {evidence}. {remedy}"
+_WAIVER = Wording(
+    "depth_waiver",
+    " Raw counts are best given with counts=True; check_depth=False tests the values as they are.",
+    command=" Raw counts are best given with --counts; --no-check-depth tests the values as they are.",
+    page="",
+)
+_RESCALED = Wording(
+    "depth_adjusted", _ADJUSTED + " All were scaled to one depth, in their own units.{waiver}"
+)
+_STRATIFIED = Wording("depth_adjusted", _ADJUSTED + "{waiver}")
+_REFUSED = Wording(
+    "depth_refused",
+    "Most features move together, as they do when sequencing depth differs: {evidence}. That would "
+    "make every feature look different. Give the raw counts with counts=True, or normalise these "
+    "values, or, if the shift is what you mean to test, pass check_depth=False.",
+    command="Most features move together, as they do when sequencing depth differs: {evidence}. "
+    "That would make every feature look different. Give the raw counts with --counts, or normalise "
+    "these values, or, if the shift is what you mean to test, pass --no-check-depth.",
+)
+
+
+def adjusted(found: Imbalance, remedy: str) -> Note:
+    return _RESCALED(evidence=_evidence(found), remedy=remedy, waiver=_WAIVER())
+
+
+def binned(found: Imbalance) -> Note:
+    return _STRATIFIED(evidence=_evidence(found), remedy=BINNED(), waiver=_WAIVER())
+
+
+def refused(found: Imbalance) -> Note:
+    return _REFUSED(evidence=_evidence(found))
+
+
+def _evidence(found: Imbalance) -> Note:
+    if found.ratio == 1:
+        return _RANGE(group=found.group)
+    verb, how = ("has", "many reads") if found.recognised else ("is", "high")
+    verb, how = ("is detected", "often") if found.reading.detection else (verb, how)
+    return _SHIFT(verb=verb, how=how, ratio=found.ratio, group=found.group)

@@ -1,4 +1,4 @@
-"""Binomial thinning as a pure function of each count and its key, so every device draws the same."""
+"""Binomial thinning as a pure function of each count and its key, so all devices draw alike."""
 
 import math
 

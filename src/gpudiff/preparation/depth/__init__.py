@@ -12,6 +12,7 @@ from gpudiff.errors import InputError, some_of
 from gpudiff.preparation.depth import words
 from gpudiff.preparation.depth.blocks import Reading
 from gpudiff.preparation.depth.classes import alike, classes_of, gaps_beyond_chance
+from gpudiff.preparation.depth.correlation import are_sparse
 from gpudiff.preparation.depth.estimate import NegativeCountError, estimate_depths
 from gpudiff.preparation.depth.levelling import depth_bins, shares_kept
 from gpudiff.preparation.depth.recognition import with_steps
@@ -79,9 +80,13 @@ def _allow_in(
         log_out=math.log(2) if declared else reading.log,
         declared=declared,
     )
-    changed = {layer: replace(matrix, normalisation=normalisation)}
+    matrix = replace(matrix, normalisation=normalisation)
     told = words.COUNTS(remedy=remedy) if found is None else words.adjusted(found, remedy)
-    return replace(study, design=design, **changed), [*notes, told]
+    if declared and correlating and are_sparse(matrix, runtime.backend):
+        normalisation = replace(normalisation, log_out=0, residuals_within=design.labels)
+        matrix, told = replace(matrix, normalisation=normalisation), words.RESIDUALS(remedy=remedy)
+    study = replace(study, other=matrix) if layer == "other" else replace(study, matrix=matrix)
+    return replace(study, design=design), [*notes, told]
 
 
 def _depths(reading: Reading, design: Design, found: Imbalance | None) -> Floats:

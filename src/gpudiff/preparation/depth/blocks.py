@@ -1,4 +1,4 @@
-"""Sums over blocks of features, the same for sparse and dense storage. Only the sums leave a GPU."""
+"""Sums over blocks of features, alike for sparse and dense storage. Only the sums leave a GPU."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ _BLOCK_ENTRIES = 2**20
 
 @dataclass(frozen=True)
 class Block:
-    """Some features' values: `stored` is the whole block, or the data of the CSR matrix `layout`."""
+    """Some features: `stored` is the whole block, or the data of the CSR matrix `layout`."""
 
     stored: Array
     layout: Any

@@ -14,6 +14,7 @@ _BY_CHANCE = 0.05
 """How often equal depths count as unequal. At less, unseen differences raise the rate of calls."""
 _COVARIATE_BINS = 5
 _SLOTS_IN_A_BIN = 8
+_NOTHING = 1e-9
 
 
 def classes_of(design: Design, most: int) -> Codes:
@@ -53,15 +54,21 @@ def gaps_beyond_chance(values: Floats, design: Design, classes: Codes, sets: Cod
     first = np.unique(slots, return_index=True)[1]
     classes, sets = classes[first], sets[first]
     centred = _centred(np.bincount(slots, values) / np.bincount(slots), sets)
-    cells = crossed(sets, classes)
-    information = np.bincount(classes, 1 - np.bincount(cells)[cells] / np.bincount(sets)[sets])
-    gaps = np.bincount(classes, centred) / np.maximum(information, 1e-9)
+    weights = information(classes, sets)
+    gaps = np.bincount(classes, centred) / weights
     effects = gaps * (1 - np.bincount(classes) / len(classes))
     rest = centred - _centred(effects[classes], sets)
     freedom = len(classes) - len(np.unique(sets)) - len(gaps) + 1
-    errors = np.sqrt(rest @ rest / max(freedom, 1) / np.maximum(information, 1e-9))
+    errors = np.sqrt(rest @ rest / max(freedom, 1) / weights)
     limit = -NormalDist().inv_cdf(_BY_CHANCE / 2 / (len(gaps) if len(gaps) > 2 else 1))
-    return np.where((np.abs(gaps) > limit * errors) & (information > 1e-9), gaps, 0)
+    return np.where((np.abs(gaps) > limit * errors) & (weights > _NOTHING), gaps, 0)
+
+
+def information(classes: Codes, sets: Codes) -> Floats:
+    """The sum of squares of each class's indicator within the sets: its comparison's precision."""
+    cells = crossed(sets, classes)
+    others = 1 - np.bincount(cells)[cells] / np.bincount(sets)[sets]
+    return np.maximum(np.bincount(classes, others), _NOTHING)
 
 
 def crossed(first: Codes, second: Codes) -> Codes:

@@ -76,7 +76,7 @@ def _weighted_totals(reading: Reading, rows: Indices) -> tuple[Floats, Floats]:
     for block in reading.blocks(rows):
         values, missing = block.split()
         if block.backend.xp.any(values.stored < 0):
-            row = rows[sum(map(len, all_means)) + values.negative_features().argmax()]
+            row = rows[sum(len(x) for x in all_means) + int(values.negative_features().argmax())]
             raise NegativeCountError(str(reading.matrix.features[row]))
         n = np.maximum(len(ones) - (0 if missing is None else missing.dot_samples(ones)), 1)
         means = values.dot_samples(ones) / n

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gpudiff._core.fdr import Floats
-from gpudiff.preparation.depth.classes import crossed, slots_of
+from gpudiff.preparation.depth.classes import crossed, information, slots_of
 from gpudiff.study import Design
 from gpudiff.study.design import Codes
 
@@ -42,12 +42,7 @@ def depth_bins(depths: Floats, design: Design, classes: Codes) -> tuple[Codes, f
     bins = np.round((logs - np.median(logs)) / _BIN_WIDTH).astype(np.intp)
     before = np.zeros_like(classes) if design.strata is None else design.strata
     after = crossed(before, bins - bins.min())
-
-    def information(strata: Codes) -> Floats:
-        cells = crossed(strata, classes)
-        return np.bincount(classes, 1 - np.bincount(cells)[cells] / np.bincount(strata)[strata])
-
-    return after, float(np.mean(information(after) / np.maximum(information(before), 1e-9)))
+    return after, float(np.mean(information(classes, after) / information(classes, before)))
 
 
 def _excess(logs: Floats, classes: Codes, sets: Codes) -> Floats:

@@ -24,6 +24,12 @@ COUNTS = Wording(
     "counts", "Values are log2(1 + count), with each sample scaled to the median depth. {remedy}"
 )
 
+RESIDUALS = Wording(
+    "count_residuals",
+    "These counts are sparse, so values are Pearson residuals given depth, and r is Pearson's "
+    "unless SparCC was asked for. {remedy}",
+)
+
 _SHIFT = Wording(
     "depth_shift", "the typical feature {verb} {ratio:.3g} times as {how} in {group} as elsewhere"
 )
@@ -32,7 +38,8 @@ _ADJUSTED = "Sequencing depth differs between the groups: {evidence}. {remedy}"
 _WAIVER = Wording(
     "depth_waiver",
     " Raw counts are best given with counts=True; check_depth=False tests the values as they are.",
-    command=" Raw counts are best given with --counts; --no-check-depth tests the values as they are.",
+    command=" Raw counts are best given with --counts; --no-check-depth tests the values as they "
+    "are.",
     page="",
 )
 _RESCALED = Wording(

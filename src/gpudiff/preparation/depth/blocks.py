@@ -56,7 +56,8 @@ class Block:
             height = self.layout.shape[0]
             starts = np.repeat(np.arange(height) * len(sizes), np.diff(self.layout.indptr))
             places = starts + classes[self.layout.indices]
-            return np.bincount(places, self.stored, height * len(sizes)).reshape(height, -1)
+            sums = np.bincount(places, self.stored, height * len(sizes))
+            return sums.astype(np.float64, copy=False).reshape(height, -1)
         xp, order = backend.xp, backend.asarray(np.argsort(classes, kind="stable"))
         running = xp.cumulative_sum(xp.take(self.stored, order, axis=1), axis=1)
         ends = xp.take(running, backend.asarray(np.cumsum(sizes) - 1), axis=1)

@@ -53,7 +53,7 @@ def estimate_depths(reading: Reading, rows: Indices, classes: Indices) -> Depths
     for block in reading.blocks(compared):
         values, missing = block.split()
         observed.append(values.class_sums(classes))
-        exposure = np.broadcast_to(np.bincount(classes, totals), observed[-1].shape)
+        exposure = np.bincount(classes, totals) * np.ones(observed[-1].shape)
         if missing is not None:
             exposure = exposure - missing.over(1 / totals).class_sums(classes)
         exposures.append(exposure)
@@ -72,7 +72,8 @@ def _weighted_totals(reading: Reading, rows: Indices) -> tuple[Floats, Floats]:
     erratic one dominates. For bulk counts that makes the total a mean of ratios.
     """
     ones = np.ones(len(reading.matrix.samples))
-    totals, expected, all_means = 0 * ones, 0 * ones, []
+    totals, expected = 0 * ones, 0 * ones
+    all_means: list[Floats] = []
     for block in reading.blocks(rows):
         values, missing = block.split()
         if block.backend.xp.any(values.stored < 0):

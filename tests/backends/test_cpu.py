@@ -12,7 +12,8 @@ from scipy import sparse
 
 from gpudiff import differential_correlation
 from gpudiff.backends import Backend, select_backend
-from gpudiff.expression.blocks import Block, Scan
+from gpudiff.expression.blocks import Block
+from gpudiff.expression.scan import Scan
 from gpudiff.study import Inputs, open_study
 
 
@@ -21,7 +22,7 @@ def null_scores(backend, x, groups, keywords, statistic, permutations, enumerate
     features = np.arange(x.shape[0])
     with backend.activate():
         block = Block(scan, backend, features)
-        return backend.null_scores(block.fold, block.walks, features, permutations)
+        return backend.null_scores(block.statistic.fold, block.walks, features, permutations)
 
 
 def assert_same_null(*arguments):
@@ -32,13 +33,20 @@ def assert_same_null(*arguments):
 
 
 @pytest.mark.parametrize("statistic", ["emd", "ks", "cvm", "omnibus"])
-@pytest.mark.parametrize("null", ["batches", "paired donors", "three groups", "zeros and ties"])
+@pytest.mark.parametrize("null", ["batches", "paired donors", "three groups", "8 covariates"])
 @pytest.mark.parametrize("gaps", [0, 0.3])
 def test_scan_equals_the_portable_code(statistic, null, gaps):
     rng = np.random.default_rng(0)
     x, groups, keywords = sim.FEATURE_NULLS[null](rng, 12)
     x = np.where(rng.random(x.shape) < gaps, np.nan, x)
     assert_same_null(x, groups, keywords, statistic, slice(5, 80))
+
+
+def test_a_trend_in_sparse_strata_equals_the_portable_code():
+    rng = np.random.default_rng(0)
+    x = sparse.csr_array(rng.poisson(0.5, (5, 70)))
+    keywords = {"trend": True, "strata": np.arange(70) % 3}
+    assert_same_null(x, rng.normal(size=70), keywords, "emd", slice(0, 70))
 
 
 def test_enumerations_of_different_lengths_equal_the_portable_code():

@@ -29,7 +29,8 @@ def test_abl1_leads_the_leukemia_data(leukemia):
     assert set(result.table["feature"][:3]) == {"1636_g_at", "39730_at", "1635_at"}
     assert list(result.table) == [
         *["feature", "score", "pvalue", "qvalue", "null_median", "permutations"],
-        *["mean_difference", "location", "spread", "shape", "note"],
+        *["mean_difference", "location", "spread", "shape", "note", "pvalue_from"],
+        *["n_1", "n_2", "mean_1", "mean_2", "detected_1", "detected_2"],
     ]
     assert result.table["pvalue"].is_monotonic_increasing
     assert result.n_significant == (result.table["qvalue"] <= 0.05).sum() > 100
@@ -44,6 +45,7 @@ def test_enumerated_pvalues_equal_scipys_exact_test(device, rng, paired):
     strata = np.arange(12) % 6 if paired else None
     table = differential_expression(x, sim.two_groups(6, 6), strata=strata, device=device).table
     for row, found in zip(x, by_feature(table).itertuples(), strict=True):
+        row = row - np.tile(row[:6] + row[6:], 2) / 2 if paired else row
         exact = stats.permutation_test(
             [side[~np.isnan(side)] for side in (row[:6], row[6:])],
             stats.wasserstein_distance,

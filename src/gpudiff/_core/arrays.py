@@ -33,6 +33,17 @@ def look_up(table: Array, indices: Array) -> Array:
     return xp.reshape(found, (*indices.shape, *table.shape[1:]))
 
 
+def search_rows(ordered: Array, values: Array) -> Array:
+    """Count each sorted row's entries that are at most each of its values. All are -1 or more."""
+    xp = array_namespace(ordered)
+    ordered, values = xp.astype(ordered, xp.float64), xp.astype(values, xp.float64)
+    rows = xp.arange(ordered.shape[0], dtype=xp.int64)[:, None]
+    offsets = xp.astype(rows, xp.float64) * (xp.maximum(xp.max(ordered), xp.max(values)) + 2)
+    flat = (xp.reshape(x + offsets, (-1,)) for x in (ordered, values))
+    found = xp.reshape(xp.searchsorted(*flat, side="right"), (ordered.shape[0], -1))
+    return found - rows * ordered.shape[1]
+
+
 def count_present(x: Array) -> Array:
     """Count each row's values."""
     xp = array_namespace(x)

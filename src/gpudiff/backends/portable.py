@@ -78,13 +78,22 @@ class Backend:
     def exceedances(
         self, fold: Fold, walks: Walks, features: Array, permutations: slice, thresholds: Array
     ) -> Array:
-        """Count the permuted scores at or above each of the features' float32 thresholds."""
+        """Count the permuted scores at or above each of the features' float32 thresholds.
+
+        A feature whose threshold is infinite has retired, and costs nothing.
+        """
         xp = self.xp
         counts = xp.zeros(features.shape, dtype=xp.int64)
+        going = thresholds < xp.inf
+        features, thresholds = features[going], thresholds[going]
+        if features.shape[0] == 0:
+            return counts
+        found = xp.zeros(features.shape, dtype=xp.int64)
         width = max(1, self.batch_entries // (features.shape[0] * 128)) * 128
         for batch in spans(permutations.stop, width, permutations.start):
             scores = self.null_scores(fold, walks, features, batch)
-            counts += xp.count_nonzero(scores >= thresholds[:, None], axis=1)
+            found += xp.count_nonzero(scores >= thresholds[:, None], axis=1)
+        counts[going] = found
         return counts
 
     def rerank(self, pooled: Array, samples: Array) -> Array:

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from gpudiff._core.arrays import Array, Namespace
-from gpudiff.backends import scan, shuffle
+from gpudiff.backends import shuffle, weights
 from gpudiff.backends.scan import Fold
 from gpudiff.backends.tiles import CellFormula
 from gpudiff.backends.tracing import Program, Tracer
@@ -17,7 +17,7 @@ def label_programs(tracer: type[Tracer]) -> dict[str, Program]:
         "uniform": tracer().trace(shuffle.uniform, ["uint32"] * 2),
         "draw": trace_floats(tracer, shuffle.draw, 5),
         "unrank": trace_floats(tracer, shuffle.unrank, 6),
-        "weigh": trace_floats(tracer, scan.weigh, 5),
+        "place": trace_floats(tracer, weights.place, 4),
     }
 
 
@@ -37,7 +37,7 @@ def fold_programs(tracer: type[Tracer], fold: Fold) -> dict[str, Program]:
         "merge": trace_floats(tracer, merge, 2 * n),
         "step": trace_floats(tracer, step, 1 + 2 * n),
         "finish": trace_floats(
-            tracer, lambda xp, n1, n2, *totals: fold.finish(xp, totals, n1, n2), 2 + n
+            tracer, lambda xp, squares, *totals: fold.finish(xp, totals, squares), 1 + n
         ),
     }
 

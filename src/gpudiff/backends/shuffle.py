@@ -23,8 +23,6 @@ class Shuffle:
     """(patterns, groups - 1, slots) float32: a group's slots in a stratum, at its first slot."""
     pools: Array
     """Like `quotas`, for that group and the later ones together."""
-    sizes: Array
-    """(patterns, slots) float32: the samples in each slot."""
     ways: Array
     """(patterns,) float32: the number of labellings if they are to be enumerated, else 0."""
     seed: tuple[int, int]
@@ -33,9 +31,13 @@ class Shuffle:
     def n_groups(self) -> int:
         return int(self.quotas.shape[1]) + 1
 
+    @property
+    def n_slots(self) -> int:
+        return int(self.quotas.shape[2])
+
     def numbers(self, permutations: slice) -> Array:
         """The permutations' numbers, as uint32."""
-        xp = array_namespace(self.sizes)
+        xp = array_namespace(self.quotas)
         return xp.arange(permutations.start, permutations.stop, dtype=xp.uint32)
 
     def keys(self, permutations: slice) -> Array:
@@ -44,7 +46,7 @@ class Shuffle:
 
     def salts(self) -> Array:
         """One random uint32 for each pass and slot."""
-        xp = array_namespace(self.sizes)
+        xp = array_namespace(self.quotas)
         _, n_passes, n_slots = self.quotas.shape
         passes = mix(xp.arange(n_passes, dtype=xp.uint32) + self.seed[0])
         return mix(mix(xp.arange(n_slots, dtype=xp.uint32) ^ self.seed[1]) + passes[:, None])
@@ -102,7 +104,7 @@ def _settle(
 
 def labellings(shuffle: Shuffle, permutations: slice) -> Array:
     """Return each slot's group, as (patterns, slots, permutations) float32."""
-    xp = array_namespace(shuffle.sizes)
+    xp = array_namespace(shuffle.quotas)
     n_patterns, n_passes, n_slots = shuffle.quotas.shape
     keys, salts = shuffle.keys(permutations), shuffle.salts()
     zeros = xp.zeros((n_patterns, keys.shape[0]), dtype=xp.float32)

@@ -17,10 +17,10 @@ from gpudiff._core.notes import Wording
 from gpudiff._core.options import RunOptions, permutation_count
 from gpudiff.backends import Backend
 from gpudiff.errors import InputError, check_choice, counted
-from gpudiff.expression.blocks import Scan
 from gpudiff.expression.result import ExpressionResult
+from gpudiff.expression.scan import Scan
 from gpudiff.expression.statistics import STATISTICS
-from gpudiff.expression.tables import Pairwise, Settings, best_first, make_tables
+from gpudiff.expression.tables import DOMINATED, Pairwise, Settings, best_first, make_tables
 from gpudiff.study import Inputs, Study
 from gpudiff.study.contrasts import Contrast
 
@@ -29,6 +29,11 @@ _MEDIAN_IS_NO_FDR = Wording(
     "fdr='median' is EMDomics' published q-value. It is not a false discovery rate: it calls many "
     "features of pure noise. Use it only to reproduce published work.",
     page="",
+)
+_DOMINATED = Wording(
+    "dominated",
+    "In {n:#feature}, one extreme value makes up most of the null and can hide a difference. "
+    "Their notes say so. Logs of skewed values, or a rank statistic such as cvm, would help.",
 )
 _NO_PERMUTATIONS = Wording(
     "no_permutations",
@@ -178,7 +183,7 @@ class FeatureTests(Analysis[tuple[pd.DataFrame, Pairwise], ExpressionResult]):
     def run(self, study: Study, contrast: Contrast, run: Run) -> tuple[pd.DataFrame, Pairwise]:
         settings = self.settings
         scan = settings.scan(study)
-        n_tables = math.comb(len(study.design.names), 2)
+        n_tables = len(scan.model.groups)
         check_fits(
             300 * n_tables * len(study.matrix.features) + 64 * settings.schedule.median_over,
             "The result",
@@ -186,13 +191,15 @@ class FeatureTests(Analysis[tuple[pd.DataFrame, Pairwise], ExpressionResult]):
         )
         table, pairwise = make_tables(scan, settings, run.runtime)
         run.note(contrast, *_limitations(table, scan, settings))
-        return best_first(table, scan), {pair: best_first(x, scan) for pair, x in pairwise.items()}
+        return best_first(table, scan), Pairwise(
+            {pair: best_first(x, scan) for pair, x in pairwise.items()}
+        )
 
     def join(
         self, parts: dict[Contrast, tuple[pd.DataFrame, Pairwise]], run: Run
     ) -> ExpressionResult:
         settings = self.settings
-        table, pairwise = parts.get(Contrast(), (None, {}))
+        table, pairwise = parts.get(Contrast(), (None, Pairwise()))
         if table is None:
             table = long_table({contrast: part[0] for contrast, part in parts.items()})
             table.insert([*table].index("qvalue") + 1, "qvalue_within", table["qvalue"])
@@ -214,14 +221,19 @@ class FeatureTests(Analysis[tuple[pd.DataFrame, Pairwise], ExpressionResult]):
 
 def _limitations(table: pd.DataFrame, scan: Scan, settings: Settings) -> list[str]:
     """Say what was not tested, and when finding nothing says little."""
-    reasons = table["note"][table["note"] != ""].value_counts()
+    reasons = table["note"][table["score"].isna()].value_counts()
     notes = [f"Did not test {counted(n, 'feature')}: {reason}." for reason, n in reasons.items()]
+    if n_dominated := int((table["note"] == DOMINATED).sum()):
+        notes.append(_DOMINATED(n=n_dominated))
     n_tested, alpha, count = len(table) - reasons.sum(), settings.alpha, settings.permutations
     if count == 0:
         return [*notes, _NO_PERMUTATIONS()]
-    smallest = scan.slots.smallest_pvalue
-    cause, remedy = f"This design has only {scan.slots.ways:,.0f} labellings", "samples or units"
-    if count is not None and count < scan.slots.ways and 1 / (count + 1) > smallest:
+    smallest = scan.model.smallest_pvalue
+    cause, remedy = (
+        f"This design has only {scan.model.slots.ways:,.0f} labellings",
+        "samples or units",
+    )
+    if count is not None and count < scan.model.slots.ways and 1 / (count + 1) > smallest:
         smallest = 1 / (count + 1)
         cause, remedy = f"There were only {counted(count, 'permutation')}", "permutations"
     if settings.fdr == "median" or smallest * n_tested <= alpha or (table["qvalue"] <= alpha).any():

@@ -3,170 +3,156 @@
 A task carries no state, so any thread or Dask worker can take it and memory follows the block.
 """
 
-import math
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import combinations
 
 import numpy as np
 from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
-from gpudiff._core.arrays import Array, residuals, row_medians, take_rows
-from gpudiff.backends import Backend, Capacity, to_host
-from gpudiff.backends.scan import Fold, Walks, running_sums, weigh
-from gpudiff.expression.covariates import condition_on_covariates
-from gpudiff.expression.ordering import Ordered, order_dense, order_sparse
+from gpudiff._core.arrays import Array, row_medians, take_rows, zero_missing
+from gpudiff.backends import Backend, to_host
+from gpudiff.backends.scan import Walks
+from gpudiff.expression.ordering import order_dense, order_sparse
+from gpudiff.expression.scan import Scan
 from gpudiff.expression.statistics import STATISTICS, binned
-from gpudiff.study import Matrix, Study
-from gpudiff.study.labellings import Slots
+from gpudiff.study import Design, Matrix
 from gpudiff.study.matrix import Indices
+from gpudiff.study.regression import Regression
 
-NOTES = (
+UNTESTED = (
     "",
     "constant",
     "fewer than two values in a group",
     "its missing values leave nothing to permute",
 )
-
-
-@dataclass(frozen=True)
-class Scan:
-    """Everything that a worker needs to test any block of features."""
-
-    study: Study
-    slots: Slots
-    statistic: str
-    bin_width: float | None
-    seed: int
-    enumerate_up_to: int
-    covariates: NDArray[np.float64] | None
-    null_variance: float
-    sparse: bool
-    """Whether zeros can be skipped. Residuals have none, and gaps need a row's every sample."""
-
-    @classmethod
-    def plan(
-        cls, study: Study, statistic: str, bin_width: float | None, seed: int, enumerate_up_to: int
-    ) -> "Scan":
-        design = study.design
-        covariates, slots, variance = condition_on_covariates(design, Slots.of(design), seed)
-        sparse = study.matrix.sparse and covariates is None and not study.matrix.stores_nan()
-        arguments = statistic, bin_width, seed, enumerate_up_to
-        return cls(study, slots, *arguments, covariates, variance, sparse)
-
-    @cached_property
-    def shared(self) -> "Scan":
-        """What to send to the workers. A source on disk stays here, and tasks carry its rows."""
-        matrix = self.study.matrix
-        if not matrix.on_disk:
-            return self
-        return replace(self, study=replace(self.study, matrix=matrix.load(np.arange(1))))
-
-    def carry(self, features: Indices) -> Indices | Matrix:
-        """What a task needs to make a `Block` of these features."""
-        return self.study.matrix.load(features) if self.study.matrix.on_disk else features
-
-    @property
-    def effort(self) -> int:
-        """The walks that one permutation of one feature takes."""
-        return math.comb(self.slots.n_groups, 2) * STATISTICS[self.statistic].fold.channels
-
-    def widths(self, features: Indices) -> Indices:
-        """The most steps that each feature's walk can have."""
-        matrix = self.study.matrix
-        if self.sparse:
-            return np.minimum(np.diff(matrix.source.indptr)[features] + 1, len(matrix.samples))
-        return np.full(len(features), len(matrix.samples))
-
-    def blocks(self, features: Indices, capacity: Capacity, longest: int = 0) -> list[Indices]:
-        """Split features into blocks of similar widths, counting a width as at least `longest`."""
-        # Each block draws its own labels, so it must be large beside one row.
-        n_samples = len(self.study.matrix.samples)
-        entries = min(max(capacity.entries, 256 * n_samples), capacity.max_entries)
-        entries = min(entries, capacity.max_entries // STATISTICS[self.statistic].fold.channels)
-        entries = min(entries, capacity.steps // (max(longest, 1024) * self.effort))
-        widths = self.widths(features)
-        order = np.argsort(-widths, kind="stable")
-        blocks, start = [], 0
-        while start < len(features):
-            size = min(entries // widths[order[start]], capacity.max_entries // max(longest, 1))
-            blocks.append(np.sort(features[order[start : start + max(1, size)]]))
-            start += len(blocks[-1])
-        return blocks
+# Weights that keep less of their sum of squares than this are rounding noise.
+_CONFOUNDED = 1e-9
 
 
 class Block:
-    """Some features, sorted and scored on a device. Per-feature results are on the host."""
+    """Some features, sorted and scored on a device. Per-feature results are on the host.
 
-    def __init__(self, scan: Scan, backend: Backend, features: Indices | Matrix) -> None:
-        matrix = scan.study.matrix
+    With `shared`, features keep one labelling of all the samples whichever of them they lack.
+    """
+
+    def __init__(
+        self, scan: Scan, backend: Backend, features: Indices | Matrix, shared: bool = False
+    ) -> None:
+        matrix, model, xp = scan.study.matrix, scan.model, backend.xp
         if isinstance(features, Matrix):
             matrix, features = features, np.arange(len(features.features))
-        self.backend = backend
-        xp = backend.xp
-        statistic = STATISTICS[scan.statistic]
-        self.rows = rows = _order(scan, matrix, features, backend)
-        measured = rows if scan.bin_width is None else binned(rows, scan.bin_width)
-        coefficients = statistic.coefficients(measured)
+        self.model, self.backend = model, backend
+        self.statistic = statistic = STATISTICS[scan.statistic]
 
-        patterns = scan.slots.patterns(rows.present)
-        pattern = np.broadcast_to(patterns.of_feature, len(features))
+        self.present: NDArray[np.bool_] | None = None
+        """(features, samples): the values that the test uses, unless it uses all."""
+        if scan.sparse:
+            self.values = matrix.compressed(features)
+        else:
+            values = matrix.dense(features, backend)
+            self.values, self.present = _usable(values, scan.study.design, backend)
+        self.regression = Regression(model.nuisance, self.present, backend)
+        if scan.sparse:
+            self.rows = order_sparse(self.values, model, backend)
+        else:
+            adjusting = None if model.nuisance.only_the_mean else self.regression
+            self.rows = order_dense(self.values, self.present, adjusting, backend)
+        rows = self.rows
+        self.measured = rows if scan.bin_width is None else binned(rows, scan.bin_width)
+        self.coefficients = statistic.coefficients(self.measured)
+
+        self.patterns = patterns = model.patterns(self.present, shared)
+        self.pattern = np.broadcast_to(patterns.of_feature, len(features))
+        limit = scan.enumerate_up_to
         self.walks = Walks(
-            take_rows(backend.asarray(patterns.slots, xp.int32), rows.samples),
-            xp.astype(coefficients, xp.float32),
+            take_rows(backend.asarray(patterns.rows, xp.int32), rows.samples),
+            rows.signs,
+            xp.astype(self.coefficients, xp.float32),
             rows.lengths,
-            rows.pivots,
-            backend.asarray(pattern, xp.int32),
-            patterns.shuffle(scan.seed, scan.enumerate_up_to, backend),
+            backend.asarray(self.pattern, xp.int32),
+            model.weighing(patterns, self.regression, scan.seed, limit, backend),
         )
-        self.enumerated = patterns.enumerated(scan.enumerate_up_to)[pattern]
+        self.enumerated = patterns.enumerated(limit)[self.pattern]
         """Each feature's number of labellings, or 0 if they are drawn at random."""
-        too_few = (to_host(rows.counts) > 0).sum(axis=1) < 2
+
+        scores, self._to_table = self._score_real_labels()
+        self.leading = scores.argmax(axis=1)
+        """Each feature's highest-scoring contrast."""
+        self.observed = scores.max(axis=1)
+        """What the test compares: the score with weights of unit length, in units of the range."""
+        ranges = to_host(self.measured.ranges)[:, 0]
+        self._units = ranges if statistic.in_data_units else np.ones(len(ranges))
+        self.scores = (scores * self._to_table).max(axis=1) * self._units
+
+        too_few = (patterns.counts.sum(axis=1) > 0).sum(axis=1)[self.pattern] < 2
         constant = to_host(rows.values[:, 0] == rows.lowest[:, 0])
-        self.notes = np.select([too_few, constant, patterns.ways[pattern] == 1], [2, 1, 3])
-
-        self.plain_fold = statistic.fold
-        self.fold = statistic.fold if scan.slots.n_groups == 2 else statistic.balanced_fold
-        observed = to_host(_observed(self.fold, rows, coefficients))
-        units = to_host(measured.ranges)[:, 0] if statistic.in_data_units else np.ones(len(pattern))
-        self.scores = observed * units
-        # A feature with fewer samples loses a greater share of its variance to the covariates.
-        n_samples = len(scan.slots.of_sample)
-        power = n_samples / np.maximum(to_host(rows.counts).sum(axis=1), 1)
-        widening = scan.null_variance ** (power if statistic.squared else power / 2)
-        self._null_units = units * widening
+        stuck = (patterns.ways[self.pattern] == 1) | (self.observed < 0)
+        self.untested = np.select([too_few, constant, stuck], [2, 1, 3])
+        """Why each feature cannot be tested, as a place in `UNTESTED`."""
         # A permuted score that ties with the real one must count, despite float32.
-        tolerance = 2e-6 * max(1, n_samples / 64) ** 0.5
-        self._thresholds = (observed / widening * (1 - tolerance) - 1e-12).astype(np.float32)
+        tolerance = np.clip(1e-7 * len(model.labels), 2e-6, 5e-4)
+        thresholds = np.where(self.untested, np.inf, self.observed * (1 - tolerance) - 1e-12)
+        self.thresholds = backend.asarray(thresholds, xp.float32)
+        self._features = xp.arange(len(features), dtype=xp.int64)
 
-    def exceedances(self, which: Indices, permutations: slice) -> NDArray[np.int64]:
-        """Count the permutations that score at least as high as the real labels."""
-        backend = self.backend
-        features, thresholds = backend.asarray(which), backend.asarray(self._thresholds[which])
-        return to_host(
-            backend.exceedances(self.fold, self.walks, features, permutations, thresholds)
+    def real_weights(self, contrast: int | Indices) -> tuple[Array, NDArray[np.float64]]:
+        """Return (features or 1, samples) weights, and their sums of squares before regression."""
+        model, xp = self.model, self.backend.xp
+        numbers = model.numbers(self.patterns.counts)[0][self.patterns.of_feature, contrast]
+        by_group = np.zeros((len(numbers), model.slots.n_groups))
+        np.put_along_axis(by_group, np.atleast_2d(model.groups[contrast]), numbers, axis=1)
+        labels = self.backend.asarray(model.labels)
+        weights = self.regression.residuals(xp.take(self.backend.asarray(by_group), labels, axis=1))
+        return zero_missing(weights), by_group**2 @ np.bincount(
+            model.labels, None, by_group.shape[1]
         )
 
-    def null(
-        self, which: Indices, count: int, used: int
-    ) -> tuple["Null", NDArray[np.int64] | None]:
-        """Score `count` permutations, of which the first `used` must be a fair sample.
+    def exceedances(self, permutations: slice, going: Array | None = None) -> Array:
+        """Count the permutations that score at least as high as the real labels, on the device."""
+        xp = self.backend.xp
+        thresholds = self.thresholds if going is None else xp.where(going, self.thresholds, xp.inf)
+        arguments = self.walks, self._features, permutations, thresholds
+        return self.backend.exceedances(self.statistic.fold, *arguments)
+
+    def permuted(self, count: int, walks: Walks | None = None) -> Array:
+        """Score the first permutations, on the scale of `observed`."""
+        arguments = walks or self.walks, self._features, slice(0, count)
+        return self.backend.null_scores(self.statistic.fold, *arguments)
+
+    def null(self, count: int, used: int) -> tuple["Null", Array | None]:
+        """Score `count` permutations as the table does. The first `used` must be a fair sample.
 
         Their exceedances come too, if the test uses the same permutations and scores.
         """
-        backend, xp, shuffle = self.backend, self.backend.xp, self.walks.shuffle
+        xp, weighing = self.backend.xp, self.walks.weighing
+        units = self._units * self._to_table[:, 0]
         # An enumeration runs in order, so its first part would not be a fair sample.
-        ways = xp.where(shuffle.ways > min(count, used), 0.0, shuffle.ways)
-        walks = replace(self.walks, shuffle=replace(shuffle, ways=ways))
-        scores = backend.null_scores(
-            self.plain_fold, walks, backend.asarray(which), slice(0, count)
-        )
-        null = Null(scores, self._null_units[which])
-        if self.fold is not self.plain_fold or xp.any(ways != shuffle.ways):
-            return null, None
-        thresholds = backend.asarray(self._thresholds[which])[:, None]
-        return null, to_host(xp.count_nonzero(scores >= thresholds, axis=1))
+        if unfair := bool((self.enumerated > min(count, used)).any()):
+            ways = xp.where(weighing.shuffle.ways > min(count, used), 0.0, weighing.shuffle.ways)
+            weighing = replace(weighing, shuffle=replace(weighing.shuffle, ways=ways))
+        if several := weighing.n_contrasts > 1:
+            scales = self.backend.asarray(self._to_table[self.patterns.examples], xp.float32)
+            weighing, units = replace(weighing, scales=scales), self._units
+        scores = self.permuted(count, replace(self.walks, weighing=weighing))
+        if unfair or several:
+            return Null(scores, units), None
+        return Null(scores, units), xp.count_nonzero(scores >= self.thresholds[:, None], axis=1)
+
+    def _score_real_labels(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Return (features, contrasts) scores, or -1, and their factors for a unit of predictor."""
+        xp, fold = self.backend.xp, self.statistic.fold
+        _, rises = self.model.numbers(self.patterns.counts)
+        scores, factors = np.ones((2, len(self.pattern), rises.shape[1]))
+        for contrast, rise in enumerate(rises[self.patterns.of_feature].T):
+            weights, before = self.real_weights(contrast)
+            squares = xp.vecdot(weights, weights)
+            found = fold.score(self.rows.running_sums(weights), self.coefficients, squares)
+            squares = to_host(squares)
+            usable = squares > _CONFOUNDED * before
+            scores[:, contrast] = np.where(usable, to_host(found), -1)
+            if not self.statistic.squared:
+                factors[:, contrast] = np.where(usable, rise / np.sqrt(squares), 0)
+        return scores, factors
 
 
 @dataclass(frozen=True)
@@ -183,25 +169,18 @@ class Null:
         return self.units * to_host(medians)[:, 0]
 
 
-def _order(scan: Scan, matrix: Matrix, features: Indices, backend: Backend) -> Ordered:
-    design = scan.study.design
-    if scan.sparse:
-        return order_sparse(matrix.compressed(features), design, backend)
-    values = matrix.dense(features, backend)
-    if scan.covariates is not None:
-        values = residuals(values, backend.asarray(scan.covariates))
-    return order_dense(values, design, backend)
-
-
-def _observed(fold: Fold, rows: Ordered, coefficients: Array) -> Array:
-    """Score the real labels in float64, taking the largest over the pairs of groups."""
-    xp = rows.xp
-    best = xp.zeros(rows.lengths.shape, dtype=xp.float64)
-    for first, second in combinations(range(rows.counts.shape[1]), 2):
-        n1, n2 = rows.counts[:, first, None], rows.counts[:, second, None]
-        by_label = weigh(xp, xp.arange(-1, rows.counts.shape[1]), first, second, n1, n2)
-        weights = take_rows(by_label, rows.labels + 1)[:, :, None]
-        sums = running_sums(weights, rows.lengths, rows.pivots)
-        scores = fold.score(sums, coefficients[:, :, None, :], n1, n2)[:, 0]
-        best = xp.where(scores > best, scores, best)
-    return best
+def _usable(
+    values: Array, design: Design, backend: Backend
+) -> tuple[Array, NDArray[np.bool_] | None]:
+    """Find the values that are present. A group left with one sits out that feature's test."""
+    xp = backend.xp
+    if not xp.any(missing := xp.isnan(values)):
+        return values, None
+    present = ~to_host(missing)
+    if design.levels is None:
+        groups = range(len(design.names))
+        counts = np.stack([present[:, design.members(g)].sum(axis=1) for g in groups], axis=1)
+        if (counts == 1).any():
+            present &= (counts > 1)[:, design.labels]
+            values = xp.where(backend.asarray(present), values, xp.nan)
+    return values, present

@@ -1,7 +1,9 @@
 """Sort a block of features once, from the largest value down.
 
-A sparse row lists only its stored values, and one entry, the pivot, for all its other zeros.
-Going downwards puts that entry last in non-negative data, where a walk never needs its weight.
+A sparse row lists only its stored values, and one step for each stratum's zeros on each side.
+A stratum's weights add up to zero, so its zeros weigh minus what its stored values do: those are
+listed again beside the zeros, as *echoes* with a sign of -1. In non-negative data with no strata
+the zeros come last, where a walk never needs their weight, and there are no echoes.
 """
 
 from dataclasses import dataclass
@@ -12,34 +14,36 @@ import numpy as np
 from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
-from gpudiff._core.arrays import Array, look_up, take_rows, tie_bounds
-from gpudiff.backends import Backend, to_host
-from gpudiff.study import Design
+from gpudiff._core.arrays import Array, take_rows, tie_bounds
+from gpudiff.backends import Backend
+from gpudiff.study.regression import Regression
+from gpudiff.study.weights import Model
+
+# Residuals keep this many bits of a feature's range, so that rounding breaks no tie.
+_BITS = 34
 
 
 @dataclass(frozen=True)
 class Ordered:
-    """Sorted rows. A per-feature array has one row where all the features agree."""
+    """Sorted rows."""
 
     values: Array
     """(features, steps) float64, padded with NaN."""
     samples: Array
-    """(features, steps): the sample at each step."""
-    labels: Array
-    """(features, steps): its group, or -1 for padding and the pivot."""
+    """(features, steps): the sample at each step. For a run of zeros, one sample like them."""
     lengths: Array
-    pivots: Array
-    """The pivot's step, or the length where there is none."""
-    counts: Array
-    """(features or 1, groups) float64: the samples in each group."""
-    zeros: Array
-    """Like `counts`, for the samples that the pivot stands for."""
-    present: NDArray[np.bool_] | None
-    """(features, samples), on the host; None if no value is missing."""
+    sizes: Array | None = None
+    """(features, steps) float64: the samples that each step stands for, unless it is always 1."""
+    signs: Array | None = None
+    """(features, steps) float32: -1 for an echo and 0 for zeros, unless there are no echoes."""
 
     @property
     def xp(self) -> Any:
         return array_namespace(self.values)
+
+    @cached_property
+    def padded(self) -> bool:
+        return not bool(self.xp.all(self.lengths == self.values.shape[1]))
 
     @cached_property
     def lowest(self) -> Array:
@@ -58,17 +62,27 @@ class Ordered:
         return self.drops(self.values)
 
     @cached_property
+    def passed(self) -> Array:
+        """(features or 1, steps + 1): the share of a feature's samples before each step."""
+        xp = self.xp
+        if self.sizes is not None:
+            passed = xp.cumulative_sum(self.sizes, axis=1, include_initial=True)
+        else:
+            lengths = self.lengths[:, None] if self.padded else self.lengths[:1, None]
+            steps = xp.arange(self.values.shape[1] + 1, dtype=xp.int32)
+            passed = xp.astype(xp.minimum(steps, lengths), xp.float64)
+        return passed / xp.maximum(passed[:, -1:], 1.0)
+
+    @cached_property
     def masses(self) -> Array:
         """The share of a feature's samples that each step stands for."""
-        xp = self.xp
-        steps = xp.arange(self.values.shape[1], dtype=xp.int32)
-        return self._share_before(steps + 1) - self._share_before(steps)
+        return self.passed[:, 1:] - self.passed[:, :-1]
 
     @cached_property
     def runs(self) -> tuple[Array, Array]:
         """The shares of a feature's samples above each step's value, and at or above it."""
         start, stop = tie_bounds(self.values)
-        return self._share_before(start), self._share_before(stop)
+        return take_rows(self.passed, start), take_rows(self.passed, stop)
 
     def drops(self, x: Array) -> Array:
         """Subtract the next step's entry from each entry of x, giving 0 from the last step on."""
@@ -76,74 +90,88 @@ class Ordered:
         drops = xp.asarray(x, copy=True)
         drops[:, :-1, ...] -= x[:, 1:, ...]
         drops[:, -1, ...] = 0
-        if xp.all(self.lengths == x.shape[1]):
+        if not self.padded:
             return drops
         inside = xp.arange(1, x.shape[1] + 1, dtype=xp.int32) < self.lengths[:, None]
         return xp.where(inside if x.ndim == 2 else inside[:, :, None], drops, 0.0)
 
-    def _share_before(self, steps: Array) -> Array:
-        xp = self.xp
-        if not xp.all(self.pivots == self.values.shape[1]):
-            steps = xp.minimum(steps, self.lengths[:, None])
-            beyond = xp.sum(self.zeros, axis=1)[:, None] - 1
-            steps = xp.astype(steps, xp.float64) + xp.where(
-                steps > self.pivots[:, None], beyond, 0.0
-            )
-        totals = xp.maximum(xp.sum(self.counts, axis=1), 1.0)[:, None]
-        return xp.astype(steps, xp.float64) / totals
+    def running_sums(self, weights: Array) -> Array:
+        """Add up (features or 1, samples) weights along each walk."""
+        steps = take_rows(weights, self.samples)
+        return self.xp.cumulative_sum(steps if self.signs is None else steps * self.signs, axis=1)
 
 
-def order_dense(values: Array, design: Design, backend: Backend) -> Ordered:
-    """Sort float64 rows. A group left with one value sits out that feature's test."""
+def order_dense(
+    values: Array,
+    present: NDArray[np.bool_] | None,
+    regression: Regression | None,
+    backend: Backend,
+) -> Ordered:
+    """Sort float64 rows, or their residuals. `present` says where they are not NaN."""
     xp = backend.xp
-    present = None
-    counts = design.sizes[None]
-    if xp.any(missing := xp.isnan(values)):
-        present = ~to_host(missing)
-        counts = np.stack(
-            [present[:, design.members(g)].sum(1) for g in range(counts.size)], axis=1
-        )
-        if (counts == 1).any():
-            present &= (counts > 1)[:, design.labels]
-            counts[counts == 1] = 0
-            values = xp.where(backend.asarray(present), values, xp.nan)
-        # NaN would take NumPy's argsort off its vectorised path.
-        samples = xp.argsort(xp.where(xp.isnan(values), xp.inf, -values), axis=1, stable=False)
-    else:
-        samples = xp.argsort(-values, axis=1, stable=False)
-    values = take_rows(values, samples)
-    labels = look_up(backend.asarray(design.labels, xp.int8), samples)
-    if present is not None:
-        labels = xp.where(xp.isnan(values), -1, labels)
-    lengths = backend.asarray(np.broadcast_to(counts.sum(axis=1), values.shape[:1]), xp.int32)
-    counts = backend.asarray(counts, xp.float64)
-    return Ordered(values, samples, labels, lengths, lengths, counts, 0 * counts, present)
+    if regression is not None:
+        missing = xp.isnan(values)
+        values = values - xp.min(xp.where(missing, xp.inf, values), axis=1, keepdims=True)
+        ranges = xp.max(xp.where(missing, 0.0, values), axis=1, keepdims=True)
+        values = _rounded(regression.residuals(values), ranges)
+    if present is None:
+        keys, lengths = -values, np.full(values.shape[0], values.shape[1])
+    else:  # NaN would take NumPy's argsort off its vectorised path.
+        keys, lengths = xp.where(xp.isnan(values), xp.inf, -values), present.sum(axis=1)
+    samples = xp.argsort(keys, axis=1, stable=False)
+    return Ordered(take_rows(values, samples), samples, backend.asarray(lengths, xp.int32))
 
 
-def order_sparse(rows: Any, design: Design, backend: Backend) -> Ordered:
-    """Sort the rows of a CSR matrix that has no missing values."""
-    xp = backend.xp
+def order_sparse(rows: Any, model: Model, backend: Backend) -> Ordered:
+    """Sort the rows of a CSR matrix with no missing values, after their strata's means."""
+    xp, strata = backend.xp, model.nuisance.strata
+    n_features, n_strata = rows.shape[0], len(model.nuisance.sizes)
     stored = np.diff(rows.indptr)
-    n_samples, has_zeros = rows.shape[1], stored < rows.shape[1]
-    listed = np.arange(stored.max() + 1) < stored[:, None]
-    values, samples = np.full(listed.shape, -np.inf), np.full(listed.shape, n_samples, np.int32)
+    listed = np.arange(max(1, stored.max())) < stored[:, None]
+    values, samples = np.full(listed.shape, -np.inf), np.zeros(listed.shape, np.int32)
     values[listed], samples[listed] = rows.data, rows.indices
-    values[has_zeros, -1] = 0
 
-    values, samples = backend.asarray(values), backend.asarray(samples)
-    order = xp.argsort(-values, axis=1, stable=False)
-    values, samples = take_rows(values, order), take_rows(samples, order)
-    labels = look_up(backend.asarray(np.append(design.labels, -1), xp.int8), samples)
-    counts = backend.asarray(design.sizes[None], xp.float64)
-    in_group = [xp.count_nonzero(labels == g, axis=1) for g in range(counts.shape[1])]
-    return Ordered(
-        xp.where(xp.isinf(values), xp.nan, values),
-        xp.where(samples == n_samples, 0, samples),
-        labels,
-        backend.asarray(stored + has_zeros, xp.int32),
-        # The first step with no sample is the pivot, or else the first of the padding.
-        xp.astype(xp.argmin(labels, axis=1), xp.int32),
-        counts,
-        counts - xp.astype(xp.stack(in_group, axis=1), xp.float64),
-        None,
+    runs = 2 * strata + model.sides
+    stand_ins = np.zeros(2 * n_strata, np.int32)
+    stand_ins[runs] = np.arange(len(runs))
+    keys = np.repeat(2 * n_strata * np.arange(n_features), stored) + runs[rows.indices]
+
+    def by_run(weights: Any = None) -> NDArray[Any]:
+        return np.bincount(keys, weights, 2 * n_strata * n_features).reshape(n_features, -1, 2)
+
+    zeros = np.bincount(runs, minlength=2 * n_strata).reshape(-1, 2) - by_run()
+    has_zeros, levels = zeros.any(axis=2), np.zeros((n_features, n_strata))
+    if n_strata > 1:
+        floors = np.where(has_zeros.any(axis=1, keepdims=True), 0.0, np.inf)
+        lowest = np.minimum(np.where(listed, values, np.inf).min(axis=1, keepdims=True), floors)
+        ranges = np.maximum(values.max(axis=1, keepdims=True), -floors) - lowest
+        levels = -by_run(rows.data).sum(axis=2) / model.nuisance.sizes
+        values = _rounded(values + take_rows(levels, strata[samples]), ranges)
+        levels = _rounded(levels, ranges)
+    parts = [(values, samples)]
+    if echoing := n_strata > 1 or bool((rows.data < 0).any()):
+        echoes = take_rows(np.where(has_zeros, levels, -np.inf), strata[samples])
+        parts.append((np.where(listed, echoes, -np.inf), samples))
+    levels = np.where(zeros > 0, levels[:, :, None], -np.inf).reshape(n_features, -1)
+    parts.append((levels, np.broadcast_to(stand_ins, levels.shape)))
+
+    values, samples = (backend.asarray(np.hstack(each)) for each in zip(*parts, strict=True))
+    lengths = xp.astype(xp.count_nonzero(values > -xp.inf, axis=1), xp.int32)
+    order = xp.argsort(-values, axis=1, stable=False)[:, : int(xp.max(lengths))]
+    values = take_rows(values, order)
+    inside, run = values > -xp.inf, order - (samples.shape[1] - 2 * n_strata)
+    own = xp.astype(inside & (order < listed.shape[1]), xp.float64)
+    zeros = backend.asarray(zeros.reshape(n_features, -1), xp.float64)
+    sizes = xp.where(run < 0, own, take_rows(zeros, xp.maximum(run, 0)))
+    signs = (
+        xp.astype(xp.where(inside & (run < 0), 2 * own - 1, 0.0), xp.float32) if echoing else None
     )
+    return Ordered(
+        xp.where(inside, values, xp.nan), take_rows(samples, order), lengths, sizes, signs
+    )
+
+
+def _rounded(residuals: Array, ranges: Array) -> Array:
+    xp = array_namespace(residuals)
+    steps = 2.0 ** (xp.ceil(xp.log2(xp.where(ranges > 0, ranges, 1.0))) - _BITS)
+    return xp.round(residuals / steps) * steps

@@ -8,21 +8,27 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
-from gpudiff._core.arrays import spans
+from gpudiff._core.arrays import Array, spans
 from gpudiff._core.fdr import Floats, benjamini_hochberg
 from gpudiff._core.runtime import Runtime
 from gpudiff.backends import Backend, to_host
 from gpudiff.backends.shuffle import MAX_PERMUTATIONS
-from gpudiff.expression import shares
-from gpudiff.expression.blocks import Block, Scan
+from gpudiff.expression.blocks import Block
+from gpudiff.expression.description import describe, one_value_dominates
+from gpudiff.expression.scan import Scan
+from gpudiff.expression.tail import estimate_pvalues
 from gpudiff.study.matrix import Indices, Matrix
 
 ENOUGH_EXCEEDANCES = 20
+SAFETY = 10
+"""A feature is safely called once its q-value is this many times smaller than alpha."""
 _FIRST_CHECKPOINT = 128
 _SURVEY_CHECKPOINT = 1024
 _LABEL_COST = 8  # Labelling a sample takes about as long as this many steps of a walk.
+_FEW_EXCEEDANCES = 5  # With fewer, a count is rougher than the estimate of the tail.
 
 
 @dataclass(frozen=True)
@@ -43,22 +49,23 @@ class Schedule:
 
 @dataclass
 class Tally:
-    """The state of some features' tests."""
+    """The state of some features' tests, on the host or on a device."""
 
-    exceedances: NDArray[np.int64]
-    permutations: NDArray[np.int64]
-    enumerated: NDArray[np.int64]
+    exceedances: Array
+    permutations: Array
+    enumerated: Array
 
-    def add(self, which: Indices, exceedances: NDArray[np.int64], reached: int) -> None:
-        self.exceedances[which] += exceedances
-        ways = self.enumerated[which]
-        self.permutations[which] = np.where(ways > 0, np.minimum(ways, reached), reached)
+    def add(self, going: Array, exceedances: Array, reached: int) -> None:
+        xp = array_namespace(going)
+        self.exceedances = self.exceedances + xp.where(going, exceedances, 0)
+        done = xp.where(self.enumerated > 0, xp.minimum(self.enumerated, reached), reached)
+        self.permutations = xp.where(going, done, self.permutations)
 
-    def unfinished(self, which: Indices, schedule: Schedule) -> Indices:
-        """Keep the features that need more permutations, going by their own counts alone."""
-        ways = self.enumerated[which]
-        undecided = (self.exceedances[which] < ENOUGH_EXCEEDANCES) | (schedule.fixed is not None)
-        return which[np.where(ways > 0, self.permutations[which] < ways, undecided)]
+    def unfinished(self, schedule: Schedule) -> Array:
+        """Flag the features that need more permutations, going by their own counts alone."""
+        undecided = (self.exceedances < ENOUGH_EXCEEDANCES) | (schedule.fixed is not None)
+        listed = self.enumerated > 0
+        return (listed & (self.permutations < self.enumerated)) | (~listed & undecided)
 
     def pvalues(self) -> Floats:
         """The real labelling counts too. An enumeration already holds it."""
@@ -68,7 +75,7 @@ class Tally:
 
 
 def run_tests(scan: Scan, schedule: Schedule, runtime: Runtime) -> pd.DataFrame:
-    """Score and test every feature. `note` holds positions in `blocks.NOTES`."""
+    """Score, describe and test every feature. `untested` holds places in `blocks.UNTESTED`."""
     features = np.arange(len(scan.study.matrix.features))
     blocks = scan.blocks(features, runtime.workers.capacity, schedule.median_over)
     tasks = ((scan.carry(block), schedule) for block in blocks)
@@ -79,78 +86,94 @@ def run_tests(scan: Scan, schedule: Schedule, runtime: Runtime) -> pd.DataFrame:
             if name not in columns:
                 columns[name] = np.empty(len(features), values.dtype)
             columns[name][block] = values
-    table = pd.DataFrame(columns)
-    tally = Tally(*(table.pop(name).to_numpy(copy=True) for name in Tally.__annotations__))
-    _continue(scan, schedule, runtime, tally, features[table["note"] == 0])
-    return table.assign(pvalue=tally.pvalues(), permutations=tally.permutations)
+    tally = Tally(*(columns.pop(name) for name in Tally.__annotations__))
+    _continue(scan, schedule, runtime, tally, columns["untested"] == 0)
+    pvalues, estimated = tally.pvalues(), np.zeros(len(features), dtype=bool)
+    if schedule.fixed is None:
+        pvalues, estimated = _with_far_tails(scan, schedule, runtime, tally)
+    tested = {"pvalue": pvalues, "estimated": estimated, "permutations": tally.permutations}
+    return pd.DataFrame(columns | tested)
 
 
 def _survey(
     scan: Scan, backend: Backend, task: tuple[Indices | Matrix, Schedule]
 ) -> dict[str, NDArray[np.generic]]:
-    """Score and describe a block, and run its first permutations."""
+    """Score and describe a block, and run its first permutations with no word from the host."""
     features, schedule = task
-    block = Block(scan, backend, features)
-    tally = Tally(0 * block.enumerated, 0 * block.enumerated, block.enumerated)
-    medians = np.full(len(block.notes), np.nan)
-    active, done = np.flatnonzero(block.notes == 0), 0
-    if len(active) and schedule.surveyed:
+    block, xp = Block(scan, backend, features), backend.xp
+    ways = backend.asarray(block.enumerated)
+    tally, going = Tally(xp.zeros_like(ways), xp.zeros_like(ways), ways), block.thresholds < xp.inf
+    medians, done = np.full(len(block.scores), np.nan), 0
+    if schedule.surveyed:
         first = min(schedule.surveyed, max(_FIRST_CHECKPOINT, schedule.median_over))
-        null, exceedances = block.null(active, first, schedule.median_over)
-        medians[active] = null.medians(schedule.median_over)
+        null, exceedances = block.null(first, schedule.median_over)
         if exceedances is not None:
-            tally.add(active, exceedances, done := first)
-    while done < schedule.surveyed and len(active := tally.unfinished(active, schedule)):
+            tally.add(going, exceedances, done := first)
+    while done < schedule.surveyed:
+        going = going & tally.unfinished(schedule)
         stop = max(2 * done, _FIRST_CHECKPOINT) if schedule.fixed is None else schedule.surveyed
-        tally.add(active, block.exceedances(active, slice(done, stop)), done := stop)
-    described = shares.describe(block.rows) if scan.slots.n_groups == 2 else {}
-    measured = {"score": block.scores} | {name: to_host(x) for name, x in described.items()}
+        tally.add(going, block.exceedances(slice(done, stop), going), done := stop)
+    if schedule.surveyed:
+        medians = null.medians(schedule.median_over)
+    measured = {"score": block.scores, "null_median": medians}
     return {
-        **{name: np.where(block.notes == 0, x, np.nan) for name, x in measured.items()},
-        **vars(tally),
-        "null_median": medians,
-        "note": block.notes,
+        **{name: np.where(block.untested, np.nan, x) for name, x in measured.items()},
+        **({} if scan.model.predictor is None else describe(block)),
+        **{name: to_host(x) for name, x in vars(tally).items()},
+        "untested": block.untested,
+        "leading": block.leading,
+        "dominated": one_value_dominates(block),
     }
 
 
 def _continue(
-    scan: Scan, schedule: Schedule, runtime: Runtime, tally: Tally, active: Indices
+    scan: Scan, schedule: Schedule, runtime: Runtime, tally: Tally, going: NDArray[np.bool_]
 ) -> None:
     """Run the remaining permutations, doubling their number at each checkpoint."""
     limit = schedule.fixed
-    if limit is None:
-        # Enough for a lone true feature to reach a tenth of alpha.
-        limit = math.ceil(min(10 * len(active) / schedule.alpha, MAX_PERMUTATIONS))
-    done = schedule.surveyed
-    smallest_settled = 0.0
-    while len(active := tally.unfinished(active, schedule)):
-        drawn = tally.enumerated[active] == 0
+    if limit is None:  # Enough for a lone true feature to be safely called.
+        limit = math.ceil(min(SAFETY * going.sum() / schedule.alpha, MAX_PERMUTATIONS))
+    done, drawn = schedule.surveyed, tally.enumerated == 0
+    while True:
+        going = going & tally.unfinished(schedule)
         if done >= limit:
-            active = active[~drawn]
+            going &= ~drawn & (limit > 0)
         elif schedule.fixed is None:
-            pvalues = tally.pvalues()
-            settled = drawn & (benjamini_hochberg(pvalues)[active] < schedule.alpha / 10)
-            if settled.any() and not smallest_settled:
-                smallest_settled = pvalues[active[settled]].min()
-            # A doubling can halve a p-value, which must not overtake those that settled first.
-            active = active[~(settled | (drawn & (pvalues[active] < 2 * smallest_settled)))]
-        if len(active) == 0:
-            break
+            going &= ~(drawn & (benjamini_hochberg(tally.pvalues()) < schedule.alpha / SAFETY))
+        if not going.any():
+            return
         stop = schedule.fixed or (min(2 * done, limit) if done < limit else 2 * done)
-        _permute(scan, runtime, tally, active, slice(done, stop))
-        done = stop
+        tally.add(going, _permute(scan, runtime, going, slice(done, stop)), done := stop)
+
+
+def _with_far_tails(
+    scan: Scan, schedule: Schedule, runtime: Runtime, tally: Tally
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Estimate the p-values of called features that few permutations reached. No call changes."""
+    pvalues = tally.pvalues()
+    called = benjamini_hochberg(pvalues) <= schedule.alpha
+    far = called & (tally.exceedances < _FEW_EXCEEDANCES) & (tally.enumerated == 0)
+    if not far.any():
+        return pvalues, far
+    estimates = np.full(len(pvalues), np.nan)
+    estimates[far] = estimate_pvalues(scan, np.flatnonzero(far), runtime)
+    # An estimate stands only where it keeps the call and the count does not contradict it.
+    lowest = tally.exceedances / np.maximum(tally.permutations, 1) / 10
+    far &= (estimates >= lowest) & (estimates <= pvalues[called].max())
+    return np.where(far, estimates, pvalues), far
 
 
 def _permute(
-    scan: Scan, runtime: Runtime, tally: Tally, features: Indices, permutations: slice
-) -> None:
+    scan: Scan, runtime: Runtime, going: NDArray[np.bool_], permutations: slice
+) -> NDArray[np.int64]:
     """Spread one round over the workers, by features and, where those are few, by permutations."""
-    workers = runtime.workers
+    workers, features = runtime.workers, np.flatnonzero(going)
     blocks = scan.blocks(features, workers.capacity)
     count = permutations.stop - permutations.start
+    labelling = _LABEL_COST * len(scan.model.labels) * (scan.model.slots.n_groups - 1)
     rounds = []
     for block in blocks:
-        steps = int(scan.widths(block).sum()) * scan.effort + _LABEL_COST * len(scan.slots.labels)
+        steps = int(scan.widths(block).sum()) * scan.effort + labelling
         size = min(workers.capacity.steps // steps, count // math.ceil(workers.count / len(blocks)))
         size = math.ceil(max(size, 1) / 256) * 256
         rounds.append(range(permutations.start, permutations.stop, size))
@@ -163,11 +186,12 @@ def _permute(
     owners = (block for block, starts in zip(blocks, rounds, strict=True) for _ in starts)
     label = f"Permutations to {permutations.stop:,}"
     found = runtime.map(_count, scan.shared, tasks, label, sum(map(len, rounds)))
-    for block, exceedances in zip(owners, found, strict=True):
-        tally.add(block, exceedances, permutations.stop)
+    exceedances = np.zeros(len(going), dtype=np.int64)
+    for block, part in zip(owners, found, strict=True):
+        exceedances[block] += part
+    return exceedances
 
 
 def _count(scan: Scan, backend: Backend, task: tuple[Indices | Matrix, slice]) -> NDArray[np.int64]:
     features, permutations = task
-    block = Block(scan, backend, features)
-    return block.exceedances(np.arange(len(block.notes)), permutations)
+    return to_host(Block(scan, backend, features).exceedances(permutations))

@@ -4,80 +4,92 @@ from dataclasses import dataclass
 
 from array_api_compat import array_namespace
 
-from gpudiff._core.arrays import Array, look_up, take_rows
+from gpudiff._core.arrays import Array, look_up, search_rows, take_rows
 from gpudiff.expression.ordering import Ordered
 
-COLUMNS = ("mean_difference", "location", "spread", "shape")
+COLUMNS = ("location", "spread", "shape")
 
 
-def describe(rows: Ordered) -> dict[str, Array]:
-    """Return group 2's mean minus group 1's, and the shares of location, spread and shape."""
-    xp = rows.xp
-    # Centring protects the variances, but the zeros that are not listed must stay zeros.
-    centres = xp.where((rows.pivots < rows.lengths)[:, None], 0.0, rows.values[:, :1])
-    scaled = (rows.values - centres) / rows.ranges
-    first, second = (_Quantiles.of(rows, scaled, group) for group in (0, 1))
+def shares(rows: Ordered, sides: Array, difference: Array | None) -> dict[str, Array]:
+    """Return the shares of location, spread and shape between the samples' two `sides`.
+
+    Residuals understate a shift, so an adjusted `difference` takes the place of their means'.
+    """
+    scaled = (rows.values - rows.values[:, :1]) / rows.ranges
+    later = look_up(sides, rows.samples)
+    members = [~later, later]
+    if rows.sizes is not None or rows.padded:
+        members = [member & (rows.masses > 0) for member in members]
+    first, second = (_Quantiles.of(scaled, rows.sizes, member) for member in members)
     (mean_1, sd_1), (mean_2, sd_2) = first.moments(), second.moments()
     shorter, longer = sorted((first, second), key=lambda group: group.values.shape[1])
     covariance = shorter.mean_product(longer) - mean_1 * mean_2
-    parts = [
-        (mean_2 - mean_1) ** 2,
-        (sd_2 - sd_1) ** 2,
-        xp.maximum(2 * (sd_1 * sd_2 - covariance), 0.0),
-    ]
+    shift = mean_2 - mean_1 if difference is None else difference / rows.ranges[:, 0]
+    return split_distance(shift, sd_1, sd_2, covariance)
+
+
+def split_distance(shift: Array, sd_1: Array, sd_2: Array, covariance: Array) -> dict[str, Array]:
+    """Return the shares, given the quantile functions' moments in units of the feature's range."""
+    xp = array_namespace(shift)
+    parts = [shift**2, (sd_2 - sd_1) ** 2, xp.maximum(2 * (sd_1 * sd_2 - covariance), 0.0)]
     total = sum(parts)
     total = xp.where(total > 1e-14, total, xp.nan)  # Equal distributions have no shares.
-    columns = [(mean_2 - mean_1) * rows.ranges[:, 0], *(part / total for part in parts)]
-    return dict(zip(COLUMNS, columns, strict=True))
+    return {name: part / total for name, part in zip(COLUMNS, parts, strict=True)}
 
 
 @dataclass(frozen=True)
 class _Quantiles:
-    """One group's values in order: `values`, with `zeros` more zeros after the first `above`."""
+    """One group's values in order, padded with zeros."""
 
     values: Array
-    size: Array
-    zeros: Array
-    above: Array
+    passed: Array
+    """(features or 1, values + 1): the samples before each value."""
+    amounts: Array
+    """Each value times the samples that hold it."""
+    evenly: bool
+    """Whether each value is one sample's."""
 
     @classmethod
-    def of(cls, rows: Ordered, scaled: Array, group: int) -> "_Quantiles":
-        xp = rows.xp
-        size, zeros = rows.counts[:, group, None], rows.zeros[:, group, None]
-        listed = xp.astype(size - zeros, xp.int64)
-        member = rows.labels == group
-        values = look_up(xp.reshape(scaled, (-1,)), xp.nonzero(xp.reshape(member, (-1,)))[0])
+    def of(cls, scaled: Array, sizes: Array | None, member: Array) -> "_Quantiles":
+        xp = array_namespace(scaled)
+        listed = xp.astype(xp.count_nonzero(member, axis=1), xp.int64)[:, None]
+        places = xp.nonzero(xp.reshape(member, (-1,)))[0]
         width = max(1, int(xp.max(listed)))
-        if values.shape[0] == scaled.shape[0] * width:
-            values = xp.reshape(values, (-1, width))
-        else:
-            places = xp.arange(width, dtype=xp.int64)
-            places = xp.where(
-                places < listed, xp.cumulative_sum(listed, axis=0) - listed + places, -1
-            )
-            values = look_up(xp.concat([xp.zeros(1, dtype=xp.float64), values]), places + 1)
-        above = xp.count_nonzero(values > 0, axis=1)[:, None] if xp.any(zeros > 0) else zeros
-        return cls(values, size, zeros, xp.astype(above, xp.float64))
+        steps = xp.arange(width + 1, dtype=xp.int64)
+        full = places.shape[0] == scaled.shape[0] * width
+
+        def collect(x: Array) -> Array:
+            x = look_up(xp.reshape(x, (-1,)), places)
+            if full:
+                return xp.reshape(x, (-1, width))
+            after = xp.cumulative_sum(listed, axis=0) - listed + steps[1:]
+            with_zero = xp.concat([xp.zeros(1, dtype=xp.float64), x])
+            return look_up(with_zero, xp.where(steps[1:] <= listed, after, 0))
+
+        values = collect(scaled)
+        if sizes is None:
+            passed = xp.minimum(steps, listed[:1, :] if full else listed)
+            return cls(values, xp.astype(passed, xp.float64), values, True)
+        sizes = collect(sizes)
+        passed = xp.cumulative_sum(sizes, axis=1, include_initial=True)
+        return cls(values, passed, values * sizes, False)
 
     def moments(self) -> tuple[Array, Array]:
-        xp = array_namespace(self.values)
-        mean = xp.sum(self.values, axis=1) / self.size[:, 0]
-        variance = xp.vecdot(self.values, self.values) / self.size[:, 0] - mean**2
+        xp, size = array_namespace(self.values), self.passed[:, -1]
+        mean = xp.sum(self.amounts, axis=1) / size
+        variance = xp.vecdot(self.amounts, self.values) / size - mean**2
         return mean, xp.sqrt(xp.maximum(variance, 0.0))
 
     def mean_product(self, other: "_Quantiles") -> Array:
         """Integrate the product of two quantile functions, which are both steps."""
         xp = array_namespace(self.values)
-        places = xp.arange(self.values.shape[1], dtype=xp.float64)
-        places = places + xp.where(places >= self.above, self.zeros, 0.0)
-        ratio = other.size / xp.maximum(self.size, 1.0)
-        sums = xp.cumulative_sum(other.values, axis=1)
-
-        def integral(position: Array) -> Array:
-            position = position - xp.minimum(xp.maximum(position - other.above, 0.0), other.zeros)
-            step = xp.minimum(xp.floor(position), other.values.shape[1] - 1.0)
-            index = xp.astype(step, xp.int64)
-            return take_rows(sums, index) - (step + 1 - position) * take_rows(other.values, index)
-
-        areas = integral((places + 1) * ratio) - integral(places * ratio)
-        return xp.vecdot(self.values, areas) / other.size[:, 0]
+        positions = self.passed * (other.passed[:, -1:] / xp.maximum(self.passed[:, -1:], 1.0))
+        if other.evenly:
+            steps = xp.astype(positions, xp.int64)
+        else:
+            steps = search_rows(other.passed[:, 1:], positions)
+        steps = xp.minimum(steps, other.values.shape[1] - 1)
+        short = take_rows(other.passed, steps + 1) - positions
+        sums = take_rows(xp.cumulative_sum(other.amounts, axis=1), steps)
+        integrals = sums - short * take_rows(other.values, steps)
+        return xp.vecdot(self.values, integrals[:, 1:] - integrals[:, :-1]) / other.passed[:, -1]

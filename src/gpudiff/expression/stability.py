@@ -12,6 +12,7 @@ from gpudiff.expression.sequential import run_tests
 from gpudiff.expression.tables import Settings, make_tables
 from gpudiff.study import Study
 from gpudiff.study.labellings import Slots
+from gpudiff.study.weights import with_few_levels
 
 
 def bootstrap(study: Study, settings: Settings, resamples: int, runtime: Runtime) -> pd.DataFrame:
@@ -46,15 +47,16 @@ def resample(study: Study, rng: np.random.Generator) -> Study:
 
     A slot's copies form one unit. Permuted apart, they would pass for independent agreement.
     """
-    slots = Slots.of(study.design)
+    slots = Slots.of(with_few_levels(study.design))
     copies = np.zeros(len(slots.labels), dtype=np.intp)
-    if slots.counts.max() == 1:
+    trend = study.design.levels is not None
+    if slots.counts.max() == 1 and len(slots.counts) > 1:
         n_strata = len(slots.counts)
         copies = np.bincount(rng.integers(n_strata, size=n_strata), minlength=n_strata)[
             slots.strata
         ]
     else:
-        cells = pd.Series(copies).groupby([slots.strata, slots.labels]).indices
+        cells = pd.Series(copies).groupby([slots.strata, slots.labels * (not trend)]).indices
         for members in cells.values():
             np.add.at(copies, rng.choice(members, len(members)), 1)
     samples = np.repeat(np.arange(len(slots.of_sample)), copies[slots.of_sample])

@@ -1,13 +1,13 @@
 """The statistics. To add one, describe it here and list it in `STATISTICS`.
 
-Walk a feature's values from the largest down, and let c be the difference between the two groups'
-shares of samples passed so far. Each statistic combines c with coefficients that depend only on
-the pooled values, so a permutation needs no new sort. The formulas receive n1 n2 c.
+Walk a feature's values from the largest down, and let c be the sum of the weights passed so far:
+for two plain groups, the difference between their CDFs. Each statistic combines c with coefficients
+that depend only on the pooled values, so a permutation needs no new sort.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from statistics import NormalDist
 
 import numpy as np
@@ -28,27 +28,29 @@ class Statistic:
     coefficients: Callable[[Ordered], Array]
     """Sorted rows -> (features, steps, channels) float64."""
     fold: Fold
+    slopes: Callable[[Namespace, Array, Array], Array]
+    """(xp, c, coefficients) -> how fast the score rises with each step's c, up to a factor."""
     squared: bool = False
-    """Whether it grows as c squared. Such a statistic must allow for the group sizes itself."""
+    """Whether it grows as c squared. Any other is reported for one unit of the predictor."""
     in_data_units: bool = False
     """Whether its coefficients are in units of the feature's range."""
-
-    @cached_property
-    def balanced_fold(self) -> Fold:
-        """The fold, scaled so that pairs of groups of any sizes have the same null."""
-
-        def finish(xp: Namespace, totals: Sequence[Array], n1: Array, n2: Array) -> Array:
-            return self.fold.finish(xp, totals, n1, n2) * xp.sqrt(n1 * n2 / (n1 + n2))
-
-        return self.fold if self.squared else replace(self.fold, finish=finish)
 
 
 def _absolute_term(xp: Namespace, c: Array, coefficient: Array) -> Array:
     return coefficient * xp.abs(c)
 
 
-def _distance(xp: Namespace, totals: Sequence[Array], n1: Array, n2: Array) -> Array:
-    return totals[0] / (n1 * n2)
+def _distance(xp: Namespace, totals: Sequence[Array], squares: Array) -> Array:
+    return totals[0] / xp.sqrt(squares)
+
+
+def _signs_everywhere(xp: Namespace, c: Array, coefficients: Array) -> Array:
+    return xp.sign(c) * coefficients[:, :, 0]
+
+
+def _sign_at_the_largest(xp: Namespace, c: Array, coefficients: Array) -> Array:
+    largest = xp.argmax(xp.abs(c) * coefficients[:, :, 0], axis=1)[:, None]
+    return xp.where(xp.arange(c.shape[1], dtype=largest.dtype) == largest, xp.sign(c), 0.0)
 
 
 def _gaps(rows: Ordered) -> Array:
@@ -68,8 +70,8 @@ def _next_run_shares(rows: Ordered) -> Array:
     return xp.where(rows.gaps > 0, xp.roll(through - above, -1, axis=1), 0.0)[:, :, None]
 
 
-def _cramer_von_mises(xp: Namespace, totals: Sequence[Array], n1: Array, n2: Array) -> Array:
-    return totals[0] / (n1 * n2 * (n1 + n2))
+def _cramer_von_mises(xp: Namespace, totals: Sequence[Array], squares: Array) -> Array:
+    return totals[0] / squares
 
 
 _QUANTILE_STEPS = 2**16
@@ -103,8 +105,8 @@ def _orthonormal_drops(rows: Ordered) -> Array:
     return rows.drops(functions) @ (xp.linalg.inv(lower).mT * weights)
 
 
-def _sum_of_squares(xp: Namespace, totals: Sequence[Array], n1: Array, n2: Array) -> Array:
-    return sum(total * total for total in totals) / (n1 * n2 * (n1 + n2))
+def _sum_of_squares(xp: Namespace, totals: Sequence[Array], squares: Array) -> Array:
+    return sum(total * total for total in totals) / squares
 
 
 STATISTICS = {
@@ -113,6 +115,7 @@ STATISTICS = {
         "the earth mover's distance",
         _gaps,
         Fold(_absolute_term, _distance),
+        _signs_everywhere,
         in_data_units=True,
     ),
     "ks": Statistic(
@@ -120,12 +123,14 @@ STATISTICS = {
         "the Kolmogorov-Smirnov statistic",
         _run_ends,
         Fold(_absolute_term, _distance, largest=True),
+        _sign_at_the_largest,
     ),
     "cvm": Statistic(
         "CvM",
         "the Cramér-von Mises statistic",
         _next_run_shares,
         Fold(lambda xp, c, share: share * c * c, _cramer_von_mises),
+        lambda xp, c, shares: c * shares[:, :, 0],
         squared=True,
     ),
     "omnibus": Statistic(
@@ -134,6 +139,7 @@ STATISTICS = {
         "orthonormal functions of the ranks",
         _orthonormal_drops,
         Fold(lambda xp, c, drop: drop * c, _sum_of_squares, channels=4),
+        lambda xp, c, drops: (drops @ (c[:, None, :] @ drops).mT)[:, :, 0],
         squared=True,
     ),
 }

@@ -6,27 +6,42 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gpudiff._core.fdr import benjamini_hochberg, median_qvalues
 from gpudiff._core.runtime import Runtime
 from gpudiff.errors import InputError
-from gpudiff.expression import shares
-from gpudiff.expression.blocks import NOTES, Scan
+from gpudiff.expression.blocks import UNTESTED
+from gpudiff.expression.description import DIFFERENCE_COLUMNS, SIDE_COLUMNS
+from gpudiff.expression.scan import Scan
 from gpudiff.expression.sequential import Schedule, run_tests
 from gpudiff.study import Study
 
 COLUMNS = [
-    "feature",
-    "score",
-    "pvalue",
-    "qvalue",
-    "null_median",
-    "permutations",
-    *shares.COLUMNS,
-    "note",
+    *("feature", "score", "pvalue", "qvalue", "null_median", "permutations"),
+    *(*DIFFERENCE_COLUMNS, "note", "pair", "pvalue_from", *SIDE_COLUMNS),
 ]
-Pairwise = dict[tuple[Hashable, Hashable], pd.DataFrame]
+SOURCES = pd.CategoricalDtype(["counted", "estimated", "pooled"])
+DOMINATED = "one extreme value makes up most of its null"
 _ENUMERATE_UP_TO = 20_000
+
+
+class Pairwise(dict[tuple[Hashable, Hashable], pd.DataFrame]):
+    """Each pair of groups' table. Asked for the other way round, it describes them that way."""
+
+    def __missing__(self, pair: tuple[Hashable, Hashable]) -> pd.DataFrame:
+        if pair not in self:
+            raise KeyError(pair)
+        table = self[pair[1], pair[0]]
+        swapped = dict(
+            zip(SIDE_COLUMNS, np.reshape(SIDE_COLUMNS, (-1, 2))[:, ::-1].flat, strict=True)
+        )
+        reverse = table.rename(columns=swapped)[table.columns]
+        return reverse.assign(mean_difference=-table["mean_difference"])
+
+    def __contains__(self, pair: object) -> bool:
+        has = super().__contains__
+        return has(pair) or (isinstance(pair, tuple) and has(pair[::-1]))
 
 
 @dataclass(frozen=True)
@@ -55,21 +70,24 @@ class Settings:
 def make_tables(scan: Scan, settings: Settings, runtime: Runtime) -> tuple[pd.DataFrame, Pairwise]:
     """Return the overall and pairwise tables, with features in the input's order."""
     table = run_tests(scan, settings.schedule, runtime)
-    table["note"] = np.array(NOTES, dtype=object)[table["note"]]
+    notes = np.array([*UNTESTED, DOMINATED], dtype=object)
+    table["note"] = notes[np.where(table["untested"], table["untested"], -1 * table["dominated"])]
     table["feature"] = scan.study.matrix.features
-    pairwise: Pairwise = {}
-    if scan.slots.n_groups > 2:
+    sources = np.where(table["pvalue"].isna(), -1, table["estimated"])
+    table["pvalue_from"] = pd.Categorical.from_codes(sources, dtype=SOURCES)
+    pairwise = Pairwise()
+    if scan.model.predictor is None:
         names = scan.study.design.names
         for pair in combinations(range(len(names)), 2):
             pairwise[names[pair[0]], names[pair[1]]] = _pair_table(scan, pair, settings, runtime)
-        _describe_leading_pairs(table, pairwise)
+        _describe_leading_pairs(table, pairwise, scan)
     if settings.fdr == "bh" or settings.permutations == 0:
         table["qvalue"] = benjamini_hochberg(table["pvalue"].to_numpy())
     else:
         step = settings.bin_width / 1000 if settings.bin_width and scan.statistic == "emd" else None
         scores, medians = table["score"].to_numpy(), table["null_median"].to_numpy()
         table["qvalue"] = median_qvalues(scores, medians, step)
-    return table[COLUMNS + ["pair"] * bool(pairwise)], pairwise
+    return table[[column for column in COLUMNS if column in table]], pairwise
 
 
 def best_first(table: pd.DataFrame, scan: Scan) -> pd.DataFrame:
@@ -85,23 +103,33 @@ def best_first(table: pd.DataFrame, scan: Scan) -> pd.DataFrame:
 def _pair_table(
     scan: Scan, pair: tuple[int, int], settings: Settings, runtime: Runtime
 ) -> pd.DataFrame:
-    study = scan.study
-    study = study.select(np.flatnonzero(np.isin(study.design.labels, pair)), pair)
+    study = scan.study.of_groups(pair)
     try:
         pair_scan = settings.scan(study)
     except InputError as error:
         # Two groups that share no stratum can each still be compared with a third.
-        table = pd.DataFrame(np.nan, range(len(study.matrix.features)), COLUMNS)
+        table = pd.DataFrame(np.nan, range(len(study.matrix.features)), COLUMNS).drop(
+            columns="pair"
+        )
         return table.assign(feature=study.matrix.features, permutations=0, note=str(error))
     return make_tables(pair_scan, settings, runtime)[0]
 
 
-def _describe_leading_pairs(table: pd.DataFrame, pairwise: Pairwise) -> None:
-    """Give each tested feature the score and shares of its highest-scoring pair of groups."""
-    leading = np.argmax([pair["score"].fillna(-1) for pair in pairwise.values()], axis=0)
-    tested = table["note"] == ""
-    for column in "score", *shares.COLUMNS:
-        values = np.array([pair[column] for pair in pairwise.values()])
-        table[column] = np.where(tested, values[leading, np.arange(len(table))], np.nan)
+def _describe_leading_pairs(table: pd.DataFrame, pairwise: Pairwise, scan: Scan) -> None:
+    """Describe each tested feature by the pair of groups that differs most surely."""
+
+    def by_pair(column: str) -> NDArray[np.float64]:
+        return np.array([pair[column] for pair in pairwise.values()], dtype=np.float64)
+
+    pairs = np.array([*combinations(range(len(scan.study.design.names)), 2)])
+    highest = np.sort(scan.model.slots.drawn[scan.model.groups[table["leading"]]], axis=1)
+    other = (pairs[:, None, :] != highest).any(axis=2)
+    leading = np.lexsort((other, by_pair("pvalue"), by_pair("qvalue")), axis=0)[0]
+    tested = table["untested"] == 0
+    for column in *DIFFERENCE_COLUMNS, *SIDE_COLUMNS:
+        table[column] = np.where(tested, by_pair(column)[leading, np.arange(len(table))], np.nan)
+    table[["n_1", "n_2"]] = table[["n_1", "n_2"]].fillna(0).astype(np.int64)
+    # The score stays EMDomics' own: the largest of any pair, whatever its size.
+    table["score"] = np.where(tested, np.fmax.reduce(by_pair("score")), np.nan)
     names = np.array([f"{first} vs {second}" for first, second in pairwise], dtype=object)
     table["pair"] = np.where(tested, names[leading], "")

@@ -60,12 +60,13 @@ def adjusting_covariates(design: Design, strata: Codes | None) -> NDArray[np.flo
         return None
     n_samples, n_covariates = covariates.shape
     n_strata = 1 if strata is None else len(np.unique(strata))
-    if n_samples <= n_covariates + n_strata + len(design.names) - 1:
+    numbers = np.eye(len(design.names))[:, 1:] if design.levels is None else design.levels[:, None]
+    if n_samples <= n_covariates + n_strata + numbers.shape[1]:
         raise InputError(
             f"The covariates take {n_covariates} columns, too many for {n_samples} samples. "
             "A text column takes one for each of its values but the first."
         )
-    groups = independent_columns(centre_within(np.eye(len(design.names))[design.labels], strata))
+    groups = independent_columns(centre_within(numbers[design.labels], strata))
     if groups is not None and np.linalg.norm(covariates.T @ groups / n_samples, 2) > 1 - 1e-9:
         raise InputError(CONFOUNDED)
     return covariates

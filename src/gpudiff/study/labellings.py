@@ -87,28 +87,46 @@ class Slots:
         alike = Counter(tuple(column) for column in self.counts.T)
         return math.prod(math.factorial(n) for n in alike.values()) / self.ways
 
-    def patterns(self, present: NDArray[np.bool_] | None) -> "Patterns":
-        """Group features by what they have to permute, given the samples that each one has."""
-        if present is None:
-            return Patterns(
-                np.zeros(1, np.intp), self.of_sample[None], self.counts[None], self.sizes[None]
-            )
+    def patterns(
+        self, present: NDArray[np.bool_] | None, apart: bool = False, shared: bool = False
+    ) -> "Patterns":
+        """Group features by what they have to permute, given the samples that each one has.
+
+        Closing up the gaps lets features with equal counts share their labellings, unless they
+        must be kept `apart`. With `shared`, all take their labels from one labelling of every slot.
+        """
         order = np.argsort(self.of_sample, kind="stable")
-        starts = np.cumsum(self.sizes) - self.sizes
-        whole_units = len(starts) < len(order)
-        sizes = present[:, order]
-        sizes = np.add.reduceat(sizes, starts, axis=1, dtype=np.intp) if whole_units else sizes
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        first_slots = np.flatnonzero(np.diff(self.strata, prepend=-1))
+        if present is None:
+            first, every = np.zeros(1, np.intp), self.sizes[None]
+            totals = np.add.reduceat(every, first_slots, axis=1)
+            return Patterns(first, first, places[None], self.counts[None], every, totals)
+
+        in_order = present[:, order]
+        rows = (np.cumsum(in_order, axis=1, dtype=np.int32) - 1)[:, places]
+        rows = np.where(present, rows, len(order) - 1)
+        starts, whole_units = np.cumsum(self.sizes) - self.sizes, len(self.sizes) < len(order)
+        sizes = (
+            np.add.reduceat(in_order, starts, axis=1, dtype=np.intp) if whole_units else in_order
+        )
         alive = sizes > 0
-        counts = self._count(alive)
-        # Closing up the gaps lets features with equal counts share their permutations.
-        slots = (np.cumsum(alive, axis=1, dtype=np.int32) - 1)[:, self.of_sample] * present
-        packed = np.zeros(sizes.shape, dtype=np.int32)
-        packed[np.arange(len(starts)) < alive.sum(axis=1)[:, None]] = sizes[alive]
-        keys = counts.reshape(len(counts), -1)
-        keys = np.ascontiguousarray(np.hstack([keys, packed]) if whole_units else keys)
-        as_bytes = keys.view(f"V{keys.strides[0]}").ravel()
+        counts = np.tile(self.counts, (len(rows), 1, 1)) if shared else self._count(alive)
+        packed = sizes.astype(np.int32)
+        if not shared:
+            packed[:] = 0
+            packed[np.arange(len(starts)) < alive.sum(axis=1)[:, None]] = sizes[alive]
+        keys: NDArray[np.integer] = counts.reshape(len(counts), -1)
+        if apart or shared:
+            keys = np.packbits(present, axis=1)
+        elif whole_units:
+            keys = np.hstack([keys, packed])
+        keys = np.ascontiguousarray(keys)
+        as_bytes = keys.view(f"V{keys.shape[1] * keys.itemsize}").ravel()
         _, first, of_feature = np.unique(as_bytes, return_index=True, return_inverse=True)
-        return Patterns(of_feature, slots, counts[first], packed[first])
+        totals = np.add.reduceat(sizes[first], first_slots, axis=1, dtype=np.intp)
+        return Patterns(of_feature, first, rows, counts[first], packed[first], totals)
 
     def _count(self, alive: NDArray[np.bool_]) -> Codes:
         starts = np.flatnonzero(np.diff(self.strata, prepend=-1))
@@ -122,12 +140,20 @@ class Patterns:
 
     of_feature: Codes
     """(features or 1,)."""
-    slots: NDArray[np.integer]
-    """(features or 1, samples): each sample's slot within its pattern."""
+    examples: Codes
+    """(patterns,): a feature of each."""
+    rows: NDArray[np.integer]
+    """(features or 1, samples): each sample's place in slot order, or the last if it is missing."""
     counts: Codes
     """(patterns, strata, groups)."""
     sizes: NDArray[np.integer]
-    """(patterns, slots)."""
+    """(patterns, slots): the samples in each slot."""
+    stratum_sizes: Codes
+    """(patterns, strata): the samples in each stratum."""
+
+    def samples_by_row(self) -> Codes:
+        """(patterns, samples): each example's samples in slot order, then those that it lacks."""
+        return np.argsort(self.rows[self.examples], axis=1)
 
     @cached_property
     def ways(self) -> NDArray[np.float64]:
@@ -148,12 +174,11 @@ class Patterns:
         laid_out = np.zeros((2, n_patterns, n_groups - 1, self.sizes.shape[1]), dtype=np.float32)
         for target, source in zip(laid_out, (self.counts, pools), strict=True):
             target[pattern, :, first_slot] = source[pattern, stratum, :-1]
-        quotas, pools, sizes, ways = (
-            backend.asarray(x, backend.xp.float32)
-            for x in (*laid_out, self.sizes, self.enumerated(limit))
+        quotas, pools, ways = (
+            backend.asarray(x, backend.xp.float32) for x in (*laid_out, self.enumerated(limit))
         )
         low, high = np.random.SeedSequence(seed).generate_state(2).tolist()
-        return Shuffle(quotas, pools, sizes, ways, (low, high))
+        return Shuffle(quotas, pools, ways, (low, high))
 
 
 def permuted_labels(slots: Slots, seed: int, limit: int, permutations: slice) -> NDArray[np.int8]:

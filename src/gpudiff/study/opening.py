@@ -137,7 +137,9 @@ def open_study(inputs: Inputs, min_group_size: int = 2) -> Study:
     repeats = Repeats(matrix.features for matrix in matrices)
     matrix, *others = (replace(m, features=repeats.distinct(m.features)) for m in matrices)
 
-    notes = [_LEFT_OUT(n=n, reason=_REASONS[reason]) for reason, n in left_out.items() if n]
+    notes: list[str] = [
+        _LEFT_OUT(n=n, reason=_REASONS[reason]) for reason, n in left_out.items() if n
+    ]
     notes += samples.notes
     if len({str(name).strip().casefold() for name in names}) < len(names):
         notes.append(_LABELS_ALIKE())

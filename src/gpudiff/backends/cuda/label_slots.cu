@@ -4,7 +4,6 @@
 extern "C" __global__ void __launch_bounds__(THREADS) label_slots(
     const float* __restrict__ quotas,
     const float* __restrict__ pools,
-    const float* __restrict__ sizes,
     const float* __restrict__ all_ways,
     const unsigned* __restrict__ salts,
     const unsigned* __restrict__ keys,
@@ -13,8 +12,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) label_slots(
     int n_groups,
     int n_slots,
     int width,
-    unsigned char* __restrict__ labels,  // [slab][pattern][slot][width]
-    float* __restrict__ group_sizes      // [slab][pattern][group][width]
+    unsigned char* __restrict__ labels  // [slab][pattern][slot][width]
 ) {
   const long long thread = (long long)blockIdx.x * THREADS + threadIdx.x;
   const long long pattern = thread / width;
@@ -22,8 +20,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) label_slots(
   const int place = thread % width, permutation = blockIdx.y * width + place;
   const long long sheet = (long long)blockIdx.y * n_patterns + pattern;
   labels += sheet * n_slots * width + place;
-  group_sizes += sheet * n_groups * width + place;
-  sizes += pattern * n_slots;
 
   const unsigned key = keys[permutation];
   const bool listed = all_ways[pattern] > 0.0f;
@@ -33,7 +29,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) label_slots(
   for (int group = 0; group < n_groups - 1; ++group) {
     const long long pass = (pattern * (n_groups - 1) + group) * n_slots;
     const float offer = group;
-    float taken = 0.0f, left = 0.0f;
     state[WANTED] = state[OPEN] = 0.0f;
 #pragma unroll 4
     for (long long slot = 0; slot < n_slots; ++slot) {
@@ -48,11 +43,6 @@ extern "C" __global__ void __launch_bounds__(THREADS) label_slots(
         draw(chance, offer, label, wanted, open, state + LABEL);
       }
       labels[slot * width] = (unsigned char)state[LABEL];
-      const float size = sizes[slot];
-      taken += state[LABEL] == offer ? size : 0.0f;
-      left += state[LABEL] > offer ? size : 0.0f;
     }
-    group_sizes[group * width] = taken;
-    group_sizes[(group + 1) * width] = left;
   }
 }

@@ -1,0 +1,73 @@
+"""The columns that describe a feature's difference, beside its test."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpudiff._core.arrays import Array, take_rows, zero_missing
+from gpudiff.backends import to_host
+from gpudiff.expression import shares
+from gpudiff.expression.blocks import Block
+from gpudiff.expression.ordering import Ordered
+from gpudiff.study.regression import Regression
+
+DIFFERENCE_COLUMNS = ("mean_difference", *shares.COLUMNS)
+SIDE_COLUMNS = ("n_1", "n_2", "mean_1", "mean_2", "detected_1", "detected_2")
+# Among fewer values than this, chance alone often leaves one gap wider than all the others.
+_FEWEST_TO_JUDGE = 12
+
+
+def describe(block: Block) -> dict[str, NDArray[np.generic]]:
+    """Describe two groups, or a trend's two halves. Only the sides describe an untested feature."""
+    model, backend, xp = block.model, block.backend, block.backend.xp
+    assert model.predictor is not None
+    regression = block.regression
+    if model.unbinned is not model.nuisance:
+        regression = Regression(model.unbinned, block.present, backend)
+    weights = zero_missing(regression.residuals(backend.asarray(model.predictor[None])))
+    weights = weights / xp.vecdot(weights, weights)[:, None]
+
+    values, sides = block.values, np.eye(2)[model.sides]
+    sizes = sides.sum(axis=0) if block.present is None else block.present @ sides
+    sizes = np.broadcast_to(sizes, (len(block.scores), 2))
+    if block.rows.sizes is not None:
+        difference = backend.asarray(values @ to_host(weights)[0])
+        totals, detected = values @ sides, (values != 0) @ sides
+    else:
+        values = values if block.present is None else zero_missing(values)
+        difference, there = xp.vecdot(values, weights), backend.asarray(sides)
+        totals = to_host(values @ there)
+        detected = sizes if xp.all(values) else to_host(xp.astype(values != 0, xp.float64) @ there)
+
+    adjusted = model.levels is None and not model.nuisance.only_the_mean
+    parts = shares.shares(
+        block.rows, backend.asarray(sides[:, 1] > 0), difference if adjusted else None
+    )
+    differences = to_host(xp.stack([difference, *parts.values()]))
+    by_side = [*sizes.astype(np.int64).T, *(totals / sizes).T, *(detected / sizes).T]
+    columns = [*np.where(block.untested, np.nan, differences), *by_side]
+    return dict(zip(DIFFERENCE_COLUMNS + SIDE_COLUMNS, columns, strict=True))
+
+
+def one_value_dominates(block: Block) -> NDArray[np.bool_]:
+    """Find the features whose highest or lowest value alone makes over half of a permuted EMD."""
+    rows, xp = block.measured, block.backend.xp
+    if not block.statistic.in_data_units or len(block.model.labels) < _FEWEST_TO_JUDGE:
+        return np.zeros(len(block.scores), dtype=bool)
+    last = xp.maximum(rows.lengths - 2, 0)[:, None]
+    # An end counts for less than any other gap, so only one of half the range can do it.
+    widest = xp.maximum(rows.gaps[:, :1], take_rows(rows.gaps, last))
+    if not xp.any(widest > rows.ranges / 2):
+        return np.zeros(len(block.scores), dtype=bool)
+    sizes = (
+        xp.astype(rows.lengths, xp.float64) if rows.sizes is None else xp.sum(rows.sizes, axis=1)
+    )
+    return to_host(_share_of_an_end(rows, last, sizes[:, None]) > 0.5)
+
+
+def _share_of_an_end(rows: Ordered, last: Array, sizes: Array) -> Array:
+    """Under the null, a gap with a share u of the samples above it counts as sqrt(u (1 - u))."""
+    xp, above = rows.xp, rows.passed[:, 1:]
+    beyond = xp.minimum(above, 1 - above) * sizes
+    parts = rows.gaps * xp.sqrt(xp.maximum(above * (1 - above), 0.0))
+    ends = xp.where(beyond < 1.5, parts, 0.0)
+    return xp.maximum(ends[:, 0], take_rows(ends, last)[:, 0]) / xp.sum(parts, axis=1)

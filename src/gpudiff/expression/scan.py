@@ -1,0 +1,94 @@
+"""The plan of one test: what every worker needs, and how the features split into blocks."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gpudiff._core.arrays import spans
+from gpudiff.backends import Backend, Capacity
+from gpudiff.expression.statistics import STATISTICS
+from gpudiff.study import Matrix, Study
+from gpudiff.study.matrix import Indices
+from gpudiff.study.weights import Model
+
+# Each block draws its own labels, so it must be large beside one row.
+_ROWS_PER_BLOCK = 256
+# A first visit to a block runs about this many permutations.
+_FIRST_VISIT = 1024
+
+
+@dataclass(frozen=True)
+class Scan:
+    """Everything that a worker needs to test any block of features."""
+
+    study: Study
+    model: Model
+    statistic: str
+    bin_width: float | None
+    seed: int
+    enumerate_up_to: int
+    sparse: bool
+    """Whether zeros can be skipped. Covariates leave none, and gaps need a row's every sample."""
+
+    @classmethod
+    def plan(
+        cls, study: Study, statistic: str, bin_width: float | None, seed: int, enumerate_up_to: int
+    ) -> "Scan":
+        model, matrix = Model.of(study.design), study.matrix
+        sparse = matrix.sparse and len(model.nuisance.covariates) == 0 and not matrix.stores_nan()
+        return cls(study, model, statistic, bin_width, seed, enumerate_up_to, sparse)
+
+    @cached_property
+    def shared(self) -> "Scan":
+        """What to send to the workers. A source on disk stays here, and tasks carry its rows."""
+        matrix = self.study.matrix
+        if not matrix.on_disk:
+            return self
+        return replace(self, study=replace(self.study, matrix=matrix.load(np.arange(1))))
+
+    def carry(self, features: Indices) -> Indices | Matrix:
+        """What a task needs to make a `Block` of these features."""
+        return self.study.matrix.load(features) if self.study.matrix.on_disk else features
+
+    @property
+    def effort(self) -> int:
+        """The walks that one permutation of one feature takes."""
+        return len(self.model.groups) * STATISTICS[self.statistic].fold.channels
+
+    def widths(self, features: Indices) -> Indices:
+        """About how many entries each feature takes."""
+        matrix, n_strata = self.study.matrix, len(self.model.nuisance.sizes)
+        n_samples = len(matrix.samples)
+        if self.sparse:
+            stored = np.minimum(np.diff(matrix.source.indptr)[features], n_samples)
+            return stored * min(n_strata, 2) + 2 * n_strata
+        # With missing values, a feature has covariates of its own.
+        return n_samples * (1 + len(self.model.nuisance.covariates) * self._incomplete[features])
+
+    def blocks(self, features: Indices, capacity: Capacity, longest: int = 0) -> list[Indices]:
+        """Split features into blocks of similar widths, counting a width as at least `longest`."""
+        n_samples = len(self.study.matrix.samples)
+        entries = min(max(capacity.entries, _ROWS_PER_BLOCK * n_samples), capacity.max_entries)
+        entries = min(entries, capacity.max_entries // STATISTICS[self.statistic].fold.channels)
+        entries = min(entries, capacity.steps // (max(longest, _FIRST_VISIT) * self.effort))
+        widths = self.widths(features)
+        order = np.argsort(-widths, kind="stable")
+        blocks, start = [], 0
+        while start < len(features):
+            size = min(entries // widths[order[start]], capacity.max_entries // max(longest, 1))
+            blocks.append(np.sort(features[order[start : start + max(1, size)]]))
+            start += len(blocks[-1])
+        return blocks
+
+    @cached_property
+    def _incomplete(self) -> np.ndarray:
+        """Which features have missing values, where covariates make that matter."""
+        matrix, host = self.study.matrix, Backend.on_host()
+        incomplete = np.zeros(len(matrix.features), dtype=bool)
+        if len(self.model.nuisance.covariates) and (not matrix.sparse or matrix.stores_nan()):
+            size = max(1, host.capacity.max_entries // len(matrix.samples))
+            for part in spans(len(incomplete), size):
+                values = matrix.dense(np.arange(part.start, part.stop), host)
+                incomplete[part] = np.isnan(values).any(axis=1)
+        return incomplete

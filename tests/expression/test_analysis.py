@@ -11,7 +11,6 @@ from scipy import sparse, stats
 
 from gpudiff import InputError, differential_expression
 from gpudiff.backends import select_backend
-from gpudiff.preparation import cpm
 
 
 @pytest.fixture
@@ -177,20 +176,6 @@ def test_median_fdr_warns_once_and_calls_noise(rng):
     assert (result.table["permutations"] == 1000).all()
     first = result.table.iloc[0]
     assert first["null_median"] == pytest.approx(np.median(result.null_scores(first["feature"])))
-
-
-@pytest.mark.parametrize("kind", [np.array, sparse.csr_array])
-def test_unequal_depth_is_refused_until_normalised_or_waived(rng, kind):
-    groups = sim.two_groups(10, 10)
-    rates = rng.gamma(2, 20, (200, 1))
-    counts = kind(rng.poisson(rates * (1 + groups) * rng.uniform(0.8, 1.2, 20)))
-    with pytest.raises(InputError, match=r"depth.*--cpm.*check_depth=False"):
-        differential_expression(counts, groups)
-    assert differential_expression(counts, groups, check_depth=False).n_significant > 190
-    assert differential_expression(cpm(counts), groups).n_significant < 5
-    assert differential_expression(counts[:99], groups).n_significant > 90
-    changed = kind(rng.poisson(rates * (1 + 4 * np.outer(np.arange(200) < 20, groups))))
-    assert 20 <= differential_expression(changed, groups).n_significant < 26
 
 
 def test_covariates_that_determine_the_group_are_refused(rng):

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gpudiff import __version__
 from gpudiff._core.notes import Reader, worded
@@ -113,16 +114,13 @@ class Result:
 
         A name is sought in `data` and then in `other`, or first in `other` if that is true.
         """
-        matrices = [m for m in (self._study.matrix, self._study.other) if m is not None]
-        matrices = matrices[::-1] if other else matrices
         features = [features] if isinstance(features, str) else list(features)
-        rows = []
-        for name in features:
-            matrix = next((m for m in matrices if name in m.features), matrices[0])
-            row = find_feature(matrix, name, self._study.repeats)
-            rows.append(matrix.dense(np.array([row]), Backend.on_host())[0])
-        samples = self._study.matrix.samples
-        return pd.DataFrame(np.reshape(rows, (-1, len(samples))), pd.Index(features), samples)
+        samples, subsets = self._study.matrix.samples, self._study.subsets
+        values = _read(self._study, features, other)
+        for subset, family in self._families.items() if subsets is not None else ():
+            # Each subset's counts are normalised on their own.
+            values[:, pd.Series(subsets).isin([subset])] = _read(family.study, features, other)
+        return pd.DataFrame(values, pd.Index(features), samples)
 
     def _headline(self) -> list[str]:
         raise NotImplementedError
@@ -151,6 +149,17 @@ class Result:
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{title}</b><br>'
             f"{'<br>'.join(lines)}</p>{head}</div>"
         )
+
+
+def _read(study: Study, features: list[Hashable], other: bool) -> NDArray[np.float64]:
+    matrices = [matrix for matrix in (study.matrix, study.other) if matrix is not None]
+    matrices = matrices[::-1] if other else matrices
+    values = np.empty((len(features), len(study.matrix.samples)))
+    for row, name in zip(values, features, strict=True):
+        matrix = next((m for m in matrices if name in m.features), matrices[0])
+        place = find_feature(matrix, name, study.repeats)
+        row[:] = matrix.dense(np.array([place]), Backend.on_host())[0]
+    return values
 
 
 def find_feature(matrix: Matrix, name: Hashable, repeats: Repeats) -> int:

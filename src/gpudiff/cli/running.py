@@ -1,6 +1,6 @@
 """What every analysis command does around its own work: check, read, and write."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,9 +20,7 @@ _CONNECTION_SECONDS = 10
 
 @contextmanager
 def running(
-    request: Request,
-    kinds: list[str],
-    before_preparing: Callable[[Inputs], None] = lambda _: None,
+    request: Request, kinds: list[str]
 ) -> Iterator[tuple[RunFiles, Inputs, dict[str, Any]]]:
     """Yield the output files, the prepared inputs and the keywords of the analysis."""
     check_combinations(request)
@@ -39,7 +37,6 @@ def running(
     files = RunFiles(paths, input_paths(request))
     with files, _client(resources.pop("scheduler", None)) as client:
         inputs = read_inputs(request)
-        before_preparing(inputs)
         prepare(inputs, request.preparation)
         yield files, inputs, request.method | resources | inputs.keywords | {"client": client}
     say(*files.summary())

@@ -108,7 +108,8 @@ def differential_expression(
         The values are raw counts. They are normalised so that sequencing depth cannot cause a
         call, and a note says how.
     check_depth : bool
-        Whether to refuse raw counts whose sequencing depth differs between the groups.
+        Whether, without `counts`, to look for a difference in sequencing depth between the groups.
+        It is then removed, with a note, or else refused.
     alpha : float
         The false discovery rate at which features are called.
     rng : int, Generator or None

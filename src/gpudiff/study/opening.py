@@ -50,7 +50,8 @@ class Inputs:
     unit: Any = None
     covariates: Any = None
     layer: str | None = None
-    counts: bool = False
+    counts: bool | tuple[bool, bool] = False
+    """One for each matrix, if they differ."""
     check_depth: bool = True
 
 
@@ -127,7 +128,7 @@ def open_study(inputs: Inputs, min_group_size: int = 2) -> Study:
         None if independent else samples.codes("unit", inputs.unit, kept),
         covariates,
         trend_levels(names) if inputs.trend else None,
-        _ranks_by_name(samples.names[kept]) if samples.named else None,
+        ranks_by_name(samples.names[kept]) if samples.named else None,
     )
     if reference is None and inputs.by is None:
         check_sizes(design, min_group_size)
@@ -161,8 +162,10 @@ def open_study(inputs: Inputs, min_group_size: int = 2) -> Study:
 
 
 def _check_combinations(inputs: Inputs) -> None:
-    for flag in "trend", "counts":
-        if not isinstance(value := getattr(inputs, flag), bool | np.bool_):
+    both = inputs.other is not None and np.shape(inputs.counts) == (2,)
+    counts: Any = inputs.counts if both else [inputs.counts]
+    for flag, value in ("trend", inputs.trend), *(("counts", each) for each in counts):
+        if not isinstance(value, bool | np.bool_):
             raise InputError(f"{flag} must be True or False, not {type(value).__name__}.")
     if is_anndata(inputs.data) and inputs.unit is None:
         raise InputError(
@@ -178,7 +181,7 @@ def _check_combinations(inputs: Inputs) -> None:
         raise InputError("A trend has no reference. Give trend or reference, but not both.")
 
 
-def _ranks_by_name(names: "pd.Index[Any]") -> Codes:
+def ranks_by_name(names: "pd.Index[Any]") -> Codes:
     """Shorter names come first, so that s1 to s12 keep the order, and the table, of an array."""
     text = [str(name) for name in names.tolist()]
     order = sorted(sorted(range(len(text)), key=text.__getitem__), key=lambda i: len(text[i]))

@@ -11,7 +11,7 @@ OPTIONS = sections(
         option("--statistic NAME", "Such as ks, cvm or omnibus.  [default: emd]"),
         option("--bin-width X", "Bin values first, as the EMDomics paper does.", type=float),
         option("--fdr NAME", "bh, or the paper's median.  [default: bh]"),
-        option("--check-depth/--no-check-depth", "Stop if raw counts differ in depth.  [default]"),
+        option("--check-depth/--no-check-depth", "Allow for unequal depth, or stop.  [default]"),
     ],
     output=[
         option("--stability N", "Repeat on N bootstrap resamples.", type=click.IntRange(1)),

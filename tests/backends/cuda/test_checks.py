@@ -17,11 +17,13 @@ FAULTS = {
     "forgets a stretch": ("scan", "base[lane] += recent[lane];", ""),
     "ignores the pivot": ("scan", "base[lane] -= contrast", "base[lane] += contrast"),
     "misses ties": ("scan", "score >= thresholds", "score > thresholds"),
-    "ranks ties wrongly": ("ranking", "level[-1] + level[0] + 1", "2 * level[0]"),
+    "ranks ties wrongly": ("ranking", "level[-1] + level[0]", "2 * level[0] - 1"),
     "counts the diagonal": ("pair", "row < column)", "row <= column)"),
     "drops a sample": ("pair", "fmaf(left.at[i],", "fmaf(sample == 8 ? 0.0f : left.at[i],"),
     "rounds to tf32": ("pair", "fmaf(left.at[i],", f"fmaf({TF32 % 'left.at[i]'},"),
-    "loses counts": ("pair", "n_cells + cell, 1ull", "n_cells + cell, copy ? 1ull : 0ull"),
+    "counts before the table is empty": ("pair", "__syncthreads();  // The table is empty.", ""),
+    "empties the table early": ("pair", "__syncthreads();  // The table is complete.", ""),
+    "mixes up labellings": ("pair", "counts += labelling * n_cells;", ""),
     "has a wrong formula": ("pair", "sqrtf(", "1.01f * sqrtf("),
 }
 

@@ -59,7 +59,7 @@ def test_a_bare_constant_would_show_as_float64(nvrtc):
 
 
 def test_an_output_of_the_wrong_type_is_refused(card):
-    sizes = {"n_features": 1, "n_pooled": 1, "n_samples": 1}
-    inputs = {"pooled": np.ones((1, 1)), "samples": np.zeros(1), "ranks": None, **sizes}
+    sizes = dict.fromkeys(["n_rows", "n_features", "n_pooled", "width"], 1)
+    inputs = dict.fromkeys(["pooled", "features", "samples", "ranks"]) | sizes
     with card.activate(), pytest.raises(TypeError, match="counts"):
         ranks.rank_kernel().launch(card, (1, 1), counts=card.xp.zeros((1, 2)), **inputs)

@@ -7,15 +7,16 @@ import pytest
 from backends.cuda.variants import BLOCKS
 
 from gpudiff.backends import Backend, to_host
-from gpudiff.backends.cuda.checks import moved, sample_block
-from gpudiff.backends.tiles import tile_cells
+from gpudiff.backends.cuda import tiles
+from gpudiff.backends.cuda.checks import moved, sample_batch
+from gpudiff.backends.tiles import PairBatch, tile_cells
 
 HOST = Backend.on_host()
 
 
-def make_block(name, n_rows, n_columns, upper):
+def make_block(name, n_rows, n_columns, upper, seed=3):
     """Rows of unit length in two groups, with the products that missing values need."""
-    rng, like = np.random.default_rng(3), BLOCKS[name]
+    rng, like = np.random.default_rng(seed), BLOCKS[name]
     each, lefts, rights = len(like.lefts) // 2, [], []
     for n_samples in 13, 22:
         mask = (rng.random((n_rows + n_columns, n_samples)) > 0.3 * (each > 1)).astype("f4")
@@ -36,6 +37,21 @@ def picked(backend, block, wanted):
         return [[to_host(x) for x in hits] for hits in pieces]
 
 
+def counted(backend, blocks):
+    """Count the blocks as one batch of labellings."""
+    factors = [
+        [np.stack(x) for x in zip(*(getattr(block, side) for block in blocks), strict=True)]
+        for side in ("lefts", "rights")
+    ]
+    rest = [
+        np.stack([getattr(block, name) for block in blocks])
+        for name in ("row_terms", "column_terms", "constants")
+    ]
+    batch = PairBatch(blocks[0].formula, *factors, *rest, blocks[0].upper)
+    with backend.activate():
+        return to_host(backend.count_batch(moved(batch, backend), batch.formula.cells.count))
+
+
 def joined(pieces):
     return [np.concatenate(parts, axis=-1) for parts in zip(*pieces, strict=True)]
 
@@ -47,8 +63,7 @@ def check_block(card, block):
     with HOST.activate():
         exact, expected = tile_cells(block, slice(0, shape[0]), slice(0, shape[1]))
         again = block.cells(products, block.row_terms[:, rows], block.column_terms[:, columns])
-    with card.activate():
-        counts = to_host(card.count_pairs(moved(block, card), n_cells))
+    (counts,) = counted(card, [block])
 
     np.testing.assert_array_equal(rows * shape[1] + columns, np.flatnonzero(expected))
     np.testing.assert_allclose(products, np.stack(exact)[:, rows, columns], rtol=0, atol=1e-6)
@@ -73,6 +88,21 @@ def test_ragged_and_triangular_blocks(card, name, n_rows, n_columns, upper):
     check_block(card, make_block(name, n_rows, n_columns, upper))
 
 
+def test_a_batch_counts_each_labelling_as_if_it_were_alone(card, monkeypatch):
+    monkeypatch.setattr(tiles, "MOST_GRID_ROWS", 2)
+    blocks = [make_block("fisher-2", 70, 70, True, seed) for seed in range(5)]
+    blocks = [replace(x, constants=x.constants * (1 + i)) for i, x in enumerate(blocks)]
+    alone = np.concatenate([counted(card, [block]) for block in blocks])
+    np.testing.assert_array_equal(counted(card, blocks), alone)
+
+
+def test_a_block_of_threads_counts_its_most_pairs_in_one_cell(card, monkeypatch):
+    monkeypatch.setattr(tiles, "_BLOCKS", 1)
+    block = make_block("grid-2", 2048, 2048, upper=False)
+    same = [np.full((2048, 1), 0.5, dtype=np.float32)] * 2
+    assert counted(card, [replace(block, lefts=same, rights=same)]).max() == 2048**2
+
+
 @pytest.mark.parametrize("upper", [False, True])
 def test_hits_that_overflow_the_buffer_come_in_bounded_pieces(card, upper):
     block = make_block("grid-2", 333, 333, upper)
@@ -91,6 +121,7 @@ def test_hits_that_overflow_the_buffer_come_in_bounded_pieces(card, upper):
 
 @pytest.mark.parametrize("name", BLOCKS)
 def test_the_first_use_check_reaches_many_cells(name):
-    with HOST.activate():
-        _, cells = tile_cells(sample_block(BLOCKS[name], False), slice(0, None), slice(0, None))
-    assert len(np.unique(cells)) > 100
+    for block in sample_batch(BLOCKS[name], False).blocks():
+        with HOST.activate():
+            _, cells = tile_cells(block, slice(0, None), slice(0, None))
+        assert len(np.unique(cells)) > 100

@@ -12,10 +12,15 @@ from gpudiff.backends.cuda import checks, ranks, scan, scan_check, tiles
 from gpudiff.backends.cuda.cards import free_memory
 from gpudiff.backends.portable import Backend, Capacity
 from gpudiff.backends.scan import Fold, Walks
-from gpudiff.backends.tiles import Hits, PairBlock
+from gpudiff.backends.tiles import Hits, PairBatch, PairBlock
 
 # Several times what a block needs: CuPy cannot recover if memory runs out inside a sort.
 _BYTES_PER_ENTRY = 512
+_MOST_ENTRIES = 2**25  # One pass over as many takes an H100 far longer than its launch.
+# Every task sorts or ranks its block again, so it should run for a good part of a second.
+_STEPS, _MOST_PRODUCTS = 2**41, 2**38
+_PRODUCTS_PER_BYTE = 8  # A smaller card takes smaller blocks of pairs.
+_LEAST_MEMORY = 2**24  # With less, try anyway, and let the allocation say what is missing.
 
 _faults: dict[tuple[int, str, object], str] = {}
 """What was wrong with each kernel that this process has checked on each card, if anything."""
@@ -32,11 +37,11 @@ class CupyBackend(Backend):
         super().__init__(array_api_compat.cupy, f"cuda:{card}")
         self.card = card
         # Rounded down to a power of two, so that blocks seldom change between runs.
-        memory = 2 ** (max(free_memory(card), 2**24).bit_length() - 1)
-        entries = min(memory // _BYTES_PER_ENTRY, 2**24)
+        memory = 2 ** (max(free_memory(card), _LEAST_MEMORY).bit_length() - 1)
+        entries = min(memory // _BYTES_PER_ENTRY, _MOST_ENTRIES)
         self.batch_entries = entries
-        # Every task sorts or ranks its block again, so it should run for a good part of a second.
-        self.capacity = Capacity(entries, entries, steps=2**41, products=min(8 * memory, 2**38))
+        products = min(_PRODUCTS_PER_BYTE * memory, _MOST_PRODUCTS)
+        self.capacity = Capacity(entries, entries, steps=_STEPS, products=products)
         self._stream = _shared_stream(self.xp.cuda, card)
 
     @contextmanager
@@ -75,15 +80,15 @@ class CudaBackend(CupyBackend):
             return scan.exceedances(self, fold, walks, features, permutations, thresholds)
         return super().exceedances(fold, walks, features, permutations, thresholds)
 
-    def rerank(self, pooled: Array, samples: Array) -> Array:
+    def rank_groups(self, pooled: Array, features: Array, samples: Array) -> Array:
         if self._trusts("ranking", (), lambda: checks.ranks_agree(self)):
-            return ranks.rerank(self, pooled, samples)
-        return super().rerank(pooled, samples)
+            return ranks.rank_groups(self, pooled, features, samples)
+        return super().rank_groups(pooled, features, samples)
 
-    def count_pairs(self, block: PairBlock, n_cells: int) -> Array:
-        if self._trusts_pairs(block, n_cells):
-            return tiles.count_pairs(self, block, n_cells)
-        return super().count_pairs(block, n_cells)
+    def count_batch(self, batch: PairBatch, n_cells: int) -> Array:
+        if self._trusts_pairs(batch, n_cells):
+            return tiles.count_batch(self, batch, n_cells)
+        return super().count_batch(batch, n_cells)
 
     def pick_pairs(self, block: PairBlock, wanted: Array) -> Iterator[Hits]:
         if self._trusts_pairs(block, wanted.shape[0]):
@@ -94,9 +99,9 @@ class CudaBackend(CupyBackend):
         variant = scan_check.variant_of(fold, walks)
         return self._trusts("scan", variant, lambda: scan_check.scan_agrees(self, *variant))
 
-    def _trusts_pairs(self, block: PairBlock, n_cells: int) -> bool:
-        variant = block.formula, len(block.lefts)
-        return self._trusts("pair", variant, lambda: checks.pairs_agree(self, block, n_cells))
+    def _trusts_pairs(self, pairs: PairBlock | PairBatch, n_cells: int) -> bool:
+        variant = pairs.formula, len(pairs.lefts)
+        return self._trusts("pair", variant, lambda: checks.pairs_agree(self, pairs, n_cells))
 
     def _trusts(self, kernel: str, variant: object, agrees: Callable[[], bool]) -> bool:
         """Check a kernel on its first use. A failure goes in a warning and in the device's name."""

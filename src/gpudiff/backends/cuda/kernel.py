@@ -13,6 +13,8 @@ from gpudiff.backends.portable import Backend
 
 THREADS = 256
 """The threads in every block."""
+MOST_GRID_ROWS = 2**16 - 1
+"""CUDA's limit on a grid's second side."""
 
 _DTYPES = {
     "bool": np.bool_,

@@ -1,4 +1,4 @@
-"""Ranks within a permuted group, by counting: the pooled order is already known."""
+"""Ranks within permuted groups, by counting: the pooled order is already known."""
 
 from functools import cache, partial
 
@@ -13,21 +13,25 @@ def rank_kernel() -> Kernel:
     return Kernel.load("rank_samples")
 
 
-def rerank(backend: Backend, pooled: Array, samples: Array) -> Array:
-    """Rank a subset of the samples, given float32 mid-ranks over all of them."""
-    xp, (n_features, n_pooled), n_samples = backend.xp, pooled.shape, samples.shape[0]
+def rank_groups(backend: Backend, pooled: Array, features: Array, samples: Array) -> Array:
+    """Rank each labelling's features among its samples, as the portable code does."""
+    xp, n_pooled, width = backend.xp, pooled.shape[1], samples.shape[1]
+    ranks = xp.empty((*features.shape, width), dtype=xp.float32)
+    if ranks.size == 0:
+        return ranks
     launch = partial(
         rank_kernel().launch,
         backend,
-        (blocks_for(n_features * n_samples), 1),
+        (blocks_for(ranks.size),),
         pooled=pooled,
+        features=features,
         samples=samples,
-        n_features=n_features,
+        n_rows=features.size,
+        n_features=features.shape[1],
         n_pooled=n_pooled,
-        n_samples=n_samples,
+        width=width,
     )
-    counts = xp.zeros((n_features, n_pooled + 1), dtype=xp.int32)
+    counts = xp.zeros((features.size, n_pooled + 1), dtype=xp.int32)
     launch(counts=counts, ranks=None)
-    ranks = xp.empty((n_features, n_samples), dtype=xp.float32)
     launch(counts=backend.asarray(xp.cumulative_sum(counts, axis=1, dtype=xp.int32)), ranks=ranks)
     return ranks

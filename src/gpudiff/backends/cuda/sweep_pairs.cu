@@ -1,6 +1,6 @@
-// One thread takes ROWS x COLUMNS pairs from their factors to their cells, all in registers.
-// A product is summed in sample order wherever its pair falls, and one kernel both counts and
-// picks, so a pair has the same cell in every pass.
+// One thread takes ROWS x COLUMNS pairs from their factors to their cells, all in registers, and
+// one block takes several tiles of one labelling. A product is summed in sample order wherever its
+// pair falls, and one kernel both counts and picks, so a pair has the same cell in every pass.
 
 #define EACH(index, count) _Pragma("unroll") for (int index = 0; index < count; ++index)
 
@@ -10,72 +10,108 @@ struct alignas(4 * N) Floats {
   float at[N];
 };
 
+// Most pairs fall in a few cells, where additions to global memory would queue. So a block counts
+// in a table of its own. Cells TABLE apart share an entry, which goes to the first to arrive, and
+// so mostly to the busiest. Above its COUNT_BITS, an entry holds 1 + cell / TABLE.
+__device__ __forceinline__ bool count_in_table(unsigned* table, unsigned cell) {
+  unsigned* entry = table + cell % TABLE;
+  const unsigned owner = 1 + cell / TABLE;
+  if (owner >> (32 - COUNT_BITS)) return false;
+  unsigned held = *(volatile unsigned*)entry;
+  if (held == 0) held = atomicCAS(entry, 0u, owner << COUNT_BITS);
+  if (held != 0 && held >> COUNT_BITS != owner) return false;
+  atomicAdd(entry, 1u);
+  return true;
+}
+
 // Count each cell's pairs if `counts` is given. Otherwise append the pairs whose cell is wanted.
 extern "C" __global__ void __launch_bounds__(THREADS) sweep_pairs(
-    const float* __restrict__ lefts,   // [each product's samples, then the terms][left_stride]
+    const float* __restrict__ lefts,   // [labelling][each product's samples, the terms][left_stride]
     const float* __restrict__ rights,  // The same, for the columns.
     const int* __restrict__ depths,    // Each product's number of samples.
-    const float* __restrict__ constants,
+    const float* __restrict__ constants,  // [labelling][CONSTANTS]
     const bool* __restrict__ wanted,
+    long long n_lines,  // The samples and terms of one labelling.
     int left_stride,
     int right_stride,
     int top,
     int bottom,
     int n_columns,
     int upper,
+    unsigned tiles_across,
+    unsigned n_tiles,
     unsigned n_cells,
     unsigned room,
-    unsigned long long* __restrict__ counts,  // [COPIES][n_cells]
+    unsigned long long* __restrict__ counts,  // [labelling][n_cells]
     unsigned long long* __restrict__ n_hits,  // It goes on counting past `room`.
     int* __restrict__ hits,                   // [row, column, cell][room]
     float* __restrict__ hit_products          // [PRODUCTS][room]
 ) {
   static_assert(SIDE * SIDE == THREADS, "A block is a square of threads.");
-  const int first_row = top + (blockIdx.y * SIDE + threadIdx.x / SIDE) * ROWS;
-  const int first_column = (blockIdx.x * SIDE + threadIdx.x % SIDE) * COLUMNS;
-  if (first_row >= bottom || first_column >= n_columns) return;
-  if (upper && first_row >= first_column + COLUMNS) return;
-  lefts += first_row;
-  rights += first_column;
+  const long long labelling = blockIdx.y;
+  lefts += labelling * n_lines * left_stride;
+  rights += labelling * n_lines * right_stride;
+  constants += labelling * CONSTANTS;
+  __shared__ unsigned table[TABLE];
+  if (counts) {
+    counts += labelling * n_cells;
+    for (int entry = threadIdx.x; entry < TABLE; entry += THREADS) table[entry] = 0;
+    __syncthreads();  // The table is empty.
+  }
 
-  float products[ROWS][COLUMNS][PRODUCTS] = {};
-  EACH(p, PRODUCTS) {
-    const int depth = depths[p];
+  for (unsigned tile = blockIdx.x; tile < n_tiles; tile += gridDim.x) {
+    const int first_row = top + (tile / tiles_across * SIDE + threadIdx.x / SIDE) * ROWS;
+    const int first_column = (tile % tiles_across * SIDE + threadIdx.x % SIDE) * COLUMNS;
+    if (first_row >= bottom || first_column >= n_columns) continue;
+    if (upper && first_row >= first_column + COLUMNS) continue;
+    const float *my_rows = lefts + first_row, *my_columns = rights + first_column;
+
+    float products[ROWS][COLUMNS][PRODUCTS] = {};
+    EACH(p, PRODUCTS) {
+      const int depth = depths[p];
 #pragma unroll 4
-    for (int sample = 0; sample < depth; ++sample, lefts += left_stride, rights += right_stride) {
-      const Floats<ROWS> left = *(const Floats<ROWS>*)lefts;
-      const Floats<COLUMNS> right = *(const Floats<COLUMNS>*)rights;
-      EACH(i, ROWS) EACH(j, COLUMNS) {
-        products[i][j][p] = fmaf(left.at[i], right.at[j], products[i][j][p]);
+      for (int sample = 0; sample < depth; ++sample) {
+        const Floats<ROWS> left = *(const Floats<ROWS>*)my_rows;
+        const Floats<COLUMNS> right = *(const Floats<COLUMNS>*)my_columns;
+        my_rows += left_stride;
+        my_columns += right_stride;
+        EACH(i, ROWS) EACH(j, COLUMNS) {
+          products[i][j][p] = fmaf(left.at[i], right.at[j], products[i][j][p]);
+        }
+      }
+    }
+
+    float row_terms[ROWS][TERMS], column_terms[COLUMNS][TERMS];
+    EACH(t, TERMS) {
+      EACH(i, ROWS) row_terms[i][t] = my_rows[t * left_stride + i];
+      EACH(j, COLUMNS) column_terms[j][t] = my_columns[t * right_stride + j];
+    }
+    EACH(i, ROWS) EACH(j, COLUMNS) {
+      const int row = first_row + i, column = first_column + j;
+      int cell;
+      locate(products[i][j], row_terms[i], column_terms[j], constants, &cell);
+      const bool is_pair = row < bottom && column < n_columns && (!upper || row < column);
+      if (!is_pair || cell == 0 || (unsigned)cell >= n_cells) continue;
+      if (counts) {
+        if (!count_in_table(table, cell)) atomicAdd(counts + cell, 1ull);
+      } else if (wanted[cell]) {
+        const unsigned long long place = atomicAdd(n_hits, 1ull);
+        if (place < room) {
+          hits[place] = row;
+          hits[place + room] = column;
+          hits[place + 2ull * room] = cell;
+          EACH(p, PRODUCTS) hit_products[place + (long long)p * room] = products[i][j][p];
+        }
       }
     }
   }
 
-  float row_terms[ROWS][TERMS], column_terms[COLUMNS][TERMS], shared[CONSTANTS];
-  EACH(t, TERMS) {
-    EACH(i, ROWS) row_terms[i][t] = lefts[t * left_stride + i];
-    EACH(j, COLUMNS) column_terms[j][t] = rights[t * right_stride + j];
-  }
-  EACH(c, CONSTANTS) shared[c] = constants[c];
-  // Most pairs fall in a few cells, and additions to one address have to queue.
-  const long long copy = (blockIdx.x + blockIdx.y) % COPIES;
-
-  EACH(i, ROWS) EACH(j, COLUMNS) {
-    const int row = first_row + i, column = first_column + j;
-    int cell;
-    locate(products[i][j], row_terms[i], column_terms[j], shared, &cell);
-    const bool is_pair = row < bottom && column < n_columns && (!upper || row < column);
-    if (!is_pair || cell == 0 || (unsigned)cell >= n_cells) continue;
-    if (counts) {
-      atomicAdd(counts + copy * n_cells + cell, 1ull);
-    } else if (wanted[cell]) {
-      const unsigned long long place = atomicAdd(n_hits, 1ull);
-      if (place < room) {
-        hits[place] = row;
-        hits[place + room] = column;
-        hits[place + 2ull * room] = cell;
-        EACH(p, PRODUCTS) hit_products[place + (long long)p * room] = products[i][j][p];
-      }
+  if (counts) {
+    __syncthreads();  // The table is complete.
+    for (int entry = threadIdx.x; entry < TABLE; entry += THREADS) {
+      const unsigned owner = table[entry] >> COUNT_BITS;
+      const unsigned long long count = table[entry] % (1u << COUNT_BITS);
+      if (owner) atomicAdd(counts + (owner - 1) * TABLE + entry, count);
     }
   }
 }

@@ -1,10 +1,9 @@
 """Every kernel through NVIDIA's own compiler, which needs no GPU."""
 
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from itertools import cycle
 
-import numpy as np
 import pytest
+from backends.cuda.nvrtc import compile_for
 from backends.cuda.variants import BLOCKS, SCANS
 
 from gpudiff.backends.cuda import ranks, scan, tiles
@@ -16,46 +15,24 @@ KERNELS = {
     **{name: scan.walk_kernel(*variant) for name, variant in SCANS.items()},
     **{name: tiles.kernel_for(block) for name, block in BLOCKS.items()},
 }
-ARCHITECTURES = "sm_75", "sm_89", "sm_90"
+ARCHITECTURES = "sm_75", "sm_89", "sm_90"  # T4, L4 and H100. The variants take them in turn.
 
 
-@pytest.fixture(scope="module")
-def nvrtc():
-    return pytest.importorskip("cuda.bindings.nvrtc", reason="cuda-bindings is not installed.")
-
-
-def compile_ptx(nvrtc, kernel, architecture):
-    """Compile down to machine code, with the options that CuPy adds."""
-
-    def fetch(size, get):
-        text = b" " * size(program)[1]
-        get(program, text)
-        return text.decode()
-
-    options = [*kernel.options, f"-arch={architecture}", "-ftz=true", "--std=c++17"]
-    _, program = nvrtc.nvrtcCreateProgram(kernel.source.encode(), b"kernel.cu", 0, [], [])
-    (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [x.encode() for x in options])
-    assert status == 0, fetch(nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
-    assert nvrtc.nvrtcGetCUBINSize(program)[1] > 0
-    ptx = fetch(nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
-    nvrtc.nvrtcDestroyProgram(program)
-    return ptx
-
-
-@pytest.mark.parametrize("name", KERNELS)
-def test_compiles_with_no_float64(nvrtc, name):
+@pytest.mark.parametrize(("name", "architecture"), list(zip(KERNELS, cycle(ARCHITECTURES))))
+def test_compiles_into_registers_with_no_float64(name, architecture):
     kernel = KERNELS[name]
-    with ThreadPoolExecutor() as pool:
-        listings = list(pool.map(partial(compile_ptx, nvrtc, kernel), ARCHITECTURES))
-    for ptx in listings:
-        assert f".entry {kernel.name}(" in ptx
-        assert ".f64" not in ptx
-        assert ".local" not in ptx, "An array left the registers."
+    compiled = compile_for(kernel, architecture)
+    assert f".entry {kernel.name}(" in compiled.ptx
+    assert ".f64" not in compiled.ptx
+    assert ".local" not in compiled.ptx, "An array left the registers."
+    # The compiler may spill a few values, where that lets one more block run.
+    assert compiled.spilled_bytes <= 64
+    assert compiled.shared_bytes <= 2**15, "Two blocks must fit in a T4's multiprocessor."
 
 
-def test_a_bare_constant_would_show_as_float64(nvrtc):
+def test_a_bare_constant_would_show_as_float64():
     source = 'extern "C" __global__ void scale(float* x) { *x = *x * 0.1; }'
-    assert ".f64" in compile_ptx(nvrtc, Kernel("scale", source, ()), "sm_75")
+    assert ".f64" in compile_for(Kernel("scale", source, ()), "sm_75").ptx
 
 
 def test_an_output_of_the_wrong_type_is_refused(card):

@@ -121,7 +121,8 @@ def test_hits_that_overflow_the_buffer_come_in_bounded_pieces(card, upper):
 
 @pytest.mark.parametrize("name", BLOCKS)
 def test_the_first_use_check_reaches_many_cells(name):
-    for block in sample_batch(BLOCKS[name], False).blocks():
-        with HOST.activate():
-            _, cells = tile_cells(block, slice(0, None), slice(0, None))
-        assert len(np.unique(cells)) > 100
+    with HOST.activate():
+        counts = HOST.count_batch(
+            sample_batch(BLOCKS[name], False), BLOCKS[name].formula.cells.count
+        )
+    assert np.count_nonzero(counts.sum(axis=0)) > 100

@@ -11,11 +11,12 @@ from gpudiff import differential_correlation, differential_expression
 
 TF32 = "__int_as_float(__float_as_int(%s) & ~8191)"
 FAULTS = {
-    "does not compile": ("scan", "float best[LANES];", "float best[LANES]"),
+    "does not compile": ("scan", "float score;", "float score"),
     "draws other labels": ("scan", "keys[permutation]", "keys[place]"),
     "enumerates wrongly": ("scan", "(float)(first_number + permutation)", "(float)permutation"),
     "forgets a stretch": ("scan", "base[lane] += recent[lane];", ""),
-    "ignores the pivot": ("scan", "base[lane] -= contrast", "base[lane] += contrast"),
+    "forgets to centre": ("scan", "-= mean", "-= 0.0f"),
+    "ignores a covariate": ("scan", "-= (float)slope", "-= 0.0f"),
     "misses ties": ("scan", "score >= thresholds", "score > thresholds"),
     "ranks ties wrongly": ("ranking", "level[-1] + level[0]", "2 * level[0] - 1"),
     "counts the diagonal": ("pair", "row < column)", "row <= column)"),
@@ -61,4 +62,4 @@ def test_a_kernel_is_checked_once():
         for _ in range(2):
             differential_expression(SMOOTH, TWO, permutations=100)
             launches.append(pretend_cupy.machine.tally.pop("walk_features"))
-    assert launches == [3, 1]
+    assert launches == [7, 1]

@@ -11,6 +11,7 @@ from gpudiff.backends.cuda.kernel import Kernel
 
 KERNELS = {
     "labels": scan.label_kernel(),
+    "weights": scan.weigh_kernel(),
     "ranks": ranks.rank_kernel(),
     **{name: scan.walk_kernel(*variant) for name, variant in SCANS.items()},
     **{name: tiles.kernel_for(block) for name, block in BLOCKS.items()},
@@ -19,11 +20,11 @@ ARCHITECTURES = "sm_75", "sm_89", "sm_90"  # T4, L4 and H100. The variants take 
 
 
 @pytest.mark.parametrize(("name", "architecture"), list(zip(KERNELS, cycle(ARCHITECTURES))))
-def test_compiles_into_registers_with_no_float64(name, architecture):
+def test_compiles_into_registers(name, architecture):
     kernel = KERNELS[name]
     compiled = compile_for(kernel, architecture)
     assert f".entry {kernel.name}(" in compiled.ptx
-    assert ".f64" not in compiled.ptx
+    assert (".f64" in compiled.ptx) == (name == "weights"), "Only the weights' sums need float64."
     assert ".local" not in compiled.ptx, "An array left the registers."
     # The compiler may spill a few values, where that lets one more block run.
     assert compiled.spilled_bytes <= 64

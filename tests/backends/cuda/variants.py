@@ -11,10 +11,8 @@ from gpudiff.expression.statistics import STATISTICS
 
 def _scans():
     for name, statistic in STATISTICS.items():
-        yield f"{name}-two", (statistic.fold, True)
-        yield f"{name}-several", (statistic.fold, False)
-        if statistic.balanced_fold is not statistic.fold:
-            yield f"{name}-balanced", (statistic.balanced_fold, False)
+        yield name, (statistic.fold, False)
+        yield f"{name}-signed", (statistic.fold, True)
 
 
 def _blocks():

@@ -75,7 +75,8 @@ void take_turns(unsigned n_threads, Turn turn) {
 
 // Return whether all the threads stopped at the same barriers.
 static bool run_block(unsigned n_threads, bool has_barriers) {
-  for (char* byte = __start_shared_memory; byte != __stop_shared_memory; ++byte) *byte = 0x7F;
+  if (blockIdx.x % 2 == 0)  // The other blocks find what the last one left.
+    for (char* byte = __start_shared_memory; byte != __stop_shared_memory; ++byte) *byte = 0x7F;
   if (!has_barriers) {  // Threads that never wait need no stacks, which are slow to switch.
     take_turns(n_threads, [](auto&) { call_kernel(); });
     return true;

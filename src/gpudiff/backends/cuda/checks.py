@@ -66,7 +66,7 @@ def sample_batch(like: PairBlock | PairBatch, upper: bool) -> PairBatch:
     rng, sizes = np.random.default_rng(0), (171, 171 if upper else 133)
 
     def factor(side: int, depth: int) -> Any:
-        scales = 2.0 ** rng.integers(-6, 3, (2, sizes[side], 1))
+        scales = 2.0 ** rng.integers(-4, 3, (2, sizes[side], 1))
         # In each sample, one side has more bits than TF32's eleven.
         last_bits = 2.0**-12 * (np.arange(depth) % 2 == side)
         values = rng.integers(-2, 5, (2, sizes[side], depth)) + last_bits

@@ -29,7 +29,7 @@ LACKS = {
 }
 KEYWORDS = {"axis", "copy", "ddof", "dtype", "k", "keepdims", "kind", "M", "minlength", "order"}
 KEYWORDS |= {"append", "endpoint", "equal_nan", "full_matrices", "mode", "ord", "out", "prepend"}
-KEYWORDS |= {"return_counts", "return_index", "return_inverse", "step", "stop"}
+KEYWORDS |= {"return_counts", "return_index", "return_inverse", "side", "step", "stop"}
 WAITS = {"bincount": 2, "nonzero": 1, "unique": 1}
 CREATORS = {"arange", "array", "asarray", "empty", "eye", "full", "linspace", "ones", "zeros"}
 BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
@@ -181,12 +181,35 @@ def _function(name, function):
 
 def _add_methods():
     def method(name):
-        return lambda self, *a, **k: _call(getattr(np.ndarray, name), self, *a, **k)
+        def call(self, *arguments, **keywords):
+            for other in arguments:
+                if not isinstance(other, ndarray) and getattr(other, "__array_ufunc__", 0) is None:
+                    return NotImplemented
+            return _call(getattr(np.ndarray, name), self, *arguments, **keywords)
+
+        return call
 
     special = [side + name for name in BINARY.split() for side in ("", "r", "i")]
     special += ["lt", "le", "gt", "ge", "eq", "ne", "neg", "abs", "invert"]
     for name in [f"__{name}__" for name in special] + ["astype", "copy", "ravel", "reshape"]:
         setattr(ndarray, name, method(name))
+
+
+class csr_matrix:
+    """CuPy's sparse matrix, for as much as it takes to reach its arrays."""
+
+    __module__ = "cupyx.scipy.sparse._csr"
+
+    def __init__(self, matrix):
+        self._matrix, self.shape, self.dtype = matrix, matrix.shape, matrix.dtype
+        parts = matrix.data, matrix.indices, matrix.indptr
+        self.data, self.indices, self.indptr = map(_wrap, parts)
+
+    T = property(lambda self: csr_matrix(self._matrix.T))
+
+    def tocsr(self):
+        _unwrap(self.data)
+        return csr_matrix(self._matrix.tocsr())
 
 
 class RawKernel:

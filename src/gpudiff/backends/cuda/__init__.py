@@ -55,10 +55,10 @@ class CupyBackend(Backend):
         by_column = isinstance(x, np.ndarray) and x.ndim == 2 and 0 < x.strides[0] < x.strides[1]
         return xp.ascontiguousarray(xp.asarray(x.T).T if by_column else xp.asarray(x), dtype=dtype)
 
-    def bincount(self, x: Array, length: int) -> Array:
+    def bincount(self, x: Array, length: int, weights: Array = None) -> Array:
         if x.shape[0] == 0:  # CuPy takes the maximum of its input.
-            return self.xp.zeros(length, dtype=self.xp.int64)
-        return self.xp.bincount(x, minlength=length)
+            return self.xp.zeros(length, dtype=np.int64 if weights is None else np.float64)
+        return self.xp.bincount(x, weights, minlength=length)
 
 
 class CudaBackend(CupyBackend):

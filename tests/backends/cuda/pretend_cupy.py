@@ -176,6 +176,8 @@ def _function(name, function):
         result = _call(function, *arguments, **keywords)
         return _wrap(np.asarray(result)) if isinstance(result, int) else result
 
+    if name in ("maximum", "minimum"):
+        on_device.at = partial(_call, function.at)
     return on_device
 
 

@@ -2,6 +2,7 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from backends.cuda import pretend_cupy
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
@@ -9,7 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
 
 from gpudiff import InputError
-from gpudiff.preparation import cpm, filter_low, log2, quantile_normalize
+from gpudiff.preparation import clr, cpm, filter_low, log2, quantile_normalize
+from gpudiff.preparation.outliers import filter_outliers
 
 COUNTS = np.random.default_rng(0).poisson(np.geomspace(0.1, 30, 40)[:, None], (40, 7))
 GENES, SAMPLES = [f"g{i}" for i in range(40)], [f"s{i}" for i in range(7)]
@@ -97,6 +99,40 @@ def test_filter_keeps_a_feature_exactly_at_the_fraction():
     assert len(filter_low(np.arange(100)[None] < 7, fraction=0.07)[0]) == 1
 
 
+@pytest.mark.parametrize("kind", DENSE)
+@pytest.mark.parametrize(("x", "offset"), [(COUNTS, 0.5), (COUNTS / 8, 1 / 16), (COUNTS + 1, 0)])
+def test_clr_is_the_log_over_scipys_geometric_mean(kind, x, offset):
+    x = np.where(COUNTS == 3, np.nan, x)
+    expected = np.log((x + offset) / stats.gmean(x + offset, nan_policy="omit"))
+    assert_allclose(to_array(clr(DENSE[kind](x))), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        cpm,
+        log2,
+        clr,
+        quantile_normalize,
+        lambda x: filter_low(x)[0],
+        lambda x: filter_outliers(x, np.arange(300) % 2, "grubbs")[0],
+        lambda x: filter_outliers(x, np.arange(300) % 2, "mad", threshold=6)[0],
+    ],
+)
+def test_a_cupy_array_stays_on_its_card(step):
+    x = np.random.default_rng(0).gamma(20, 1, (200, 300))
+    with pretend_cupy.installed() as cupy:
+        with cupy.cuda.Device(1):
+            on_card = cupy.asarray(x)
+        step(on_card)  # The card's first use checks it.
+        before = pretend_cupy.machine.tally["downloaded"]
+        result = step(on_card)
+        assert pretend_cupy.machine.tally["downloaded"] - before < x.nbytes / 20
+        assert result.device.id == 1
+        assert_allclose(result.get(), step(x), atol=1e-12)
+        assert_array_equal(on_card.get(), x)
+
+
 def test_equal_proportions_stay_tied():
     assert np.unique(cpm(np.outer([1, 2, 4], np.arange(1, 200)))[0]).size == 1
 
@@ -145,6 +181,9 @@ def test_an_impossible_value_is_named(kind, step, value):
         (lambda: quantile_normalize(sparse.csr_array(COUNTS)), "zeros of a sparse matrix"),
         (lambda: quantile_normalize(COUNTS[:1]), "several features"),
         (lambda: log2(sparse.csr_array(COUNTS), 0.5), "zeros of a sparse matrix"),
+        (lambda: clr(sparse.csr_array(COUNTS)), "zeros of a sparse matrix"),
+        (lambda: clr(COUNTS - 1), "log-scaled already"),
+        (lambda: clr(COUNTS, 0), "larger offset"),
         (lambda: log2(COUNTS, 0), "needs values above 0"),
         (lambda: log2(COUNTS, np.nan), "offset must be"),
         (lambda: log2(COUNTS, layer="counts"), "only to AnnData"),

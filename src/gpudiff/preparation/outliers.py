@@ -7,12 +7,21 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
-from gpudiff._core.arrays import count_present, row_means, row_medians, take_rows, zero_missing
+from gpudiff._core.arrays import (
+    Array,
+    count_present,
+    row_means,
+    row_medians,
+    take_rows,
+    zero_missing,
+)
 from gpudiff._core.fdr import Floats
+from gpudiff.backends import Backend, to_host
 from gpudiff.errors import InputError, check_choice
-from gpudiff.preparation.views import dense_blocks, with_features
+from gpudiff.preparation.views import at_home, dense_blocks, with_features
 from gpudiff.study import Design, Inputs, open_study
 
 _DEFAULT_THRESHOLDS = {"grubbs": 0.05, "mad": 4.0}
@@ -69,9 +78,11 @@ def filter_outliers(
         matrix = replace(matrix, features=matrix.features.map(study.repeats.name_of))
 
     found = []
-    for block in dense_blocks(matrix):
-        statistic, sample = _grubbs_by_group(block, design) if grubbs else _split_mad(block)
-        found.append((statistic, sample, take_rows(block, sample[:, None])[:, 0]))
+    with at_home(matrix) as backend:
+        for block in dense_blocks(matrix, backend):
+            worst = _grubbs_by_group(block, design, backend) if grubbs else _split_mad(block)
+            values = take_rows(block, backend.asarray(worst[1])[:, None])
+            found.append((*worst, to_host(values)[:, 0]))
     statistic, sample, value = map(np.concatenate, zip(*found, strict=True))
     outlying = statistic <= threshold if grubbs else statistic > threshold
     reason = (
@@ -97,36 +108,35 @@ def filter_outliers(
     return with_features(data, matrix, ~outlying), removed
 
 
-def _grubbs_by_group(x: Floats, design: Design) -> tuple[Floats, NDArray[np.intp]]:
+def _grubbs_by_group(x: Array, design: Design, backend: Backend) -> tuple[Floats, NDArray[np.intp]]:
     """Return each row's lowest p-value in any group, and the sample behind it."""
     lowest, culprit = np.ones(len(x)), np.zeros(len(x), np.intp)
     for members in map(design.members, range(len(design.names))):
-        pvalue, sample = _grubbs(x[:, members])
+        pvalue, sample = _grubbs(backend.xp.take(x, backend.asarray(members), axis=1))
         lower = pvalue < lowest
         lowest[lower], culprit[lower] = pvalue[lower], members[sample[lower]]
     return lowest, culprit
 
 
-def _grubbs(x: Floats) -> tuple[Floats, NDArray[np.intp]]:
+def _grubbs(x: Array) -> tuple[Floats, NDArray[np.intp]]:
     """Test each row's most extreme value. A row that is constant or too short gets NaN."""
     from scipy.special import stdtr
 
-    n = count_present(x)
+    xp, n = array_namespace(x), to_host(count_present(x))
     # Measuring from one of the row's own values makes a constant row exactly 0.
-    x = x - np.fmax.reduce(x, axis=1, keepdims=True)
+    x = x - xp.max(xp.where(xp.isnan(x), -xp.inf, x), axis=1, keepdims=True)
     squares = zero_missing(x - row_means(x)) ** 2
-    with np.errstate(divide="ignore", invalid="ignore"):
-        share = np.minimum(squares.max(axis=1) / squares.sum(axis=1) * n / (n - 1), 1)
-        t = np.sqrt((n - 2) * share / (1 - share))
-    return np.where(n > 2, 2 * n * stdtr(n - 2, -t), np.nan), squares.argmax(axis=1)
+    share = np.minimum(to_host(xp.max(squares, axis=1) / xp.sum(squares, axis=1)) * n / (n - 1), 1)
+    t = np.sqrt((n - 2) * share / (1 - share))
+    return np.where(n > 2, 2 * n * stdtr(n - 2, -t), np.nan), to_host(xp.argmax(squares, axis=1))
 
 
-def _split_mad(x: Floats) -> tuple[Floats, NDArray[np.intp]]:
+def _split_mad(x: Array) -> tuple[Floats, NDArray[np.intp]]:
     """Return each row's largest outward distance, in its half's deviations, and the sample."""
-    upper = x > row_medians(x)
-    distances = np.zeros(x.shape)
-    for half in np.where(upper, x, np.nan), np.where(upper, np.nan, -x):
+    xp, upper = array_namespace(x), x > row_medians(x)
+    distances = xp.zeros(x.shape, dtype=xp.float64)
+    for half in xp.where(upper, x, xp.nan), xp.where(upper, xp.nan, -x):
         outward = half - row_medians(half)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            distances = np.fmax(distances, outward / (_MAD_TO_SD * row_medians(np.abs(outward))))
-    return distances.max(axis=1), distances.argmax(axis=1)
+        scaled = outward / (_MAD_TO_SD * row_medians(xp.abs(outward)))
+        distances = xp.where(scaled > distances, scaled, distances)
+    return to_host(xp.max(distances, axis=1)), to_host(xp.argmax(distances, axis=1))

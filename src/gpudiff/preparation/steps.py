@@ -6,8 +6,16 @@ from typing import Any
 
 import pandas as pd
 
+from gpudiff._core.notes import Wording
+from gpudiff.errors import InputError
 from gpudiff.preparation import transforms
 from gpudiff.preparation.outliers import filter_outliers
+
+_TWO_LOGS = Wording(
+    "two_logs",
+    "clr takes the log itself. Give log2 or clr, but not both.",
+    command="--clr takes the log itself. Give --log2 or --clr, but not both.",
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,7 @@ def prepare(
     filter_minimum: float = 1,
     filter_fraction: float = 0.5,
     log2: bool = False,
+    clr: bool = False,
     quantile_normalize: bool = False,
     outliers: str | None = None,
     compare: Sequence[Hashable] | None = None,
@@ -39,6 +48,8 @@ def prepare(
 
     `groups` and `compare` are needed only by `outliers`, which is "grubbs" or "mad".
     """
+    if log2 and clr:
+        raise InputError(_TWO_LOGS())
     steps, removed = [], []
     if cpm:
         data = transforms.cpm(data, layer=layer)
@@ -50,6 +61,9 @@ def prepare(
     if log2:
         data = transforms.log2(data, layer=layer)
         steps.append("Values were transformed to log2(x + 1).")
+    if clr:
+        data = transforms.clr(data, layer=layer)
+        steps.append("Values were transformed to centred log-ratios.")
     if quantile_normalize:
         data = transforms.quantile_normalize(data, layer=layer)
         steps.append("Samples were quantile normalised.")

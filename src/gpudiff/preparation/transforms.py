@@ -5,12 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
-from gpudiff._core.arrays import count_present, midranks, spans
+from gpudiff._core.arrays import Array, row_means, zero_missing
+from gpudiff.backends import to_host
 from gpudiff.errors import InputError, some_of
+from gpudiff.preparation.quantiles import equal_quantiles
 from gpudiff.preparation.views import (
-    BLOCK_VALUES,
+    at_home,
     copy_values,
     dense_blocks,
     view,
@@ -80,22 +83,24 @@ def cpm(data: Any, *, layer: str | None = None) -> Any:
     same kind as `data`
     """
     matrix = view(data, layer)
-    values = copy_values(matrix)
-    stored = _stored(values)
-    _refuse(matrix, values, stored < 0, "Counts per million need counts: is it log-scaled already?")
-    if matrix.sparse:
-        totals = np.bincount(values.indices, np.nan_to_num(stored), len(matrix.samples))
-    else:
-        totals = np.nansum(values, axis=0)
-    if not totals.all():
-        raise InputError(
-            f"Sample {some_of(matrix.samples[totals == 0])} has no counts, so it has no counts "
-            "per million. Remove it."
-        )
-    # Dividing first gives equal proportions equal values, so that ties survive rounding.
-    stored /= totals[values.indices] if matrix.sparse else totals
-    stored *= 1e6
-    return with_values(data, values, layer)
+    with at_home(matrix) as backend:
+        values = copy_values(matrix, backend)
+        stored = _stored(values)
+        advice = "Counts per million need counts: is it log-scaled already?"
+        _refuse(matrix, values, stored < 0, advice)
+        if matrix.sparse:
+            totals = np.bincount(values.indices, zero_missing(stored), len(matrix.samples))
+        else:
+            totals = backend.xp.sum(zero_missing(values), axis=0)
+        if (empty := to_host(totals) == 0).any():
+            raise InputError(
+                f"Sample {some_of(matrix.samples[empty])} has no counts, so it has no counts "
+                "per million. Remove it."
+            )
+        # Dividing first gives equal proportions equal values, so that ties survive rounding.
+        stored /= totals[values.indices] if matrix.sparse else totals
+        stored *= 1e6
+        return with_values(data, values, layer)
 
 
 def log2(data: Any, offset: float = 1, *, layer: str | None = None) -> Any:
@@ -117,13 +122,48 @@ def log2(data: Any, offset: float = 1, *, layer: str | None = None) -> Any:
     matrix = view(data, layer)
     if offset != 1:
         _refuse_sparse(matrix, f"log2 with an offset of {offset:g}", "Use an offset of 1")
-    values = copy_values(matrix)
-    stored = _stored(values)
-    advice = f"log2 with an offset of {offset:g} needs values above {0 - offset:g}."
-    _refuse(matrix, values, stored <= -offset, advice)
-    stored += offset
-    np.log2(stored, out=stored)
-    return with_values(data, values, layer)
+    with at_home(matrix) as backend:
+        values = copy_values(matrix, backend)
+        stored = _stored(values)
+        advice = f"log2 with an offset of {offset:g} needs values above {0 - offset:g}."
+        _refuse(matrix, values, stored <= -offset, advice)
+        stored += offset
+        backend.xp.log2(stored, out=stored)
+        return with_values(data, values, layer)
+
+
+def clr(data: Any, offset: float | None = None, *, layer: str | None = None) -> Any:
+    """Return the centred log-ratio: ``log(data + offset)``, less its mean in each sample.
+
+    It suits compositions, such as a microbiome's, where only ratios between features are measured.
+
+    Parameters
+    ----------
+    data : DataFrame, array or dense AnnData
+        Counts or proportions. A sample's mean is over the values that it has.
+    offset : float, optional
+        By default half the smallest positive value, or 0 if there are no zeros.
+    layer : str, optional
+        The AnnData layer to read and replace, in place of ``X``.
+
+    Returns
+    -------
+    same kind as `data`
+    """
+    if offset is not None:
+        _check_finite("offset", offset)
+    matrix = view(data, layer)
+    _refuse_sparse(matrix, "The centred log-ratio", "Test the counts as they are, with counts=True")
+    with at_home(matrix) as backend:
+        xp, values = backend.xp, copy_values(matrix, backend)
+        advice = "The centred log-ratio needs counts or proportions: is it log-scaled already?"
+        _refuse(matrix, values, values < 0, advice)
+        if offset is None:
+            least = float(xp.min(xp.where(values > 0, values, xp.inf)))
+            offset = least / 2 if least < np.inf and xp.any(values == 0) else 0
+        _refuse(matrix, values, values <= -offset, "The centred log-ratio needs a larger offset.")
+        logs = xp.log(values + offset)
+        return with_values(data, logs - row_means(logs.T).T, layer)
 
 
 def quantile_normalize(data: Any, *, layer: str | None = None) -> Any:
@@ -148,42 +188,17 @@ def quantile_normalize(data: Any, *, layer: str | None = None) -> Any:
     _refuse_sparse(matrix, "Quantile normalisation", "Use counts per million")
     if len(matrix.features) < 2:
         raise InputError("Quantile normalisation needs several features, and data has one.")
-    by_sample = np.ascontiguousarray(copy_values(matrix).T)
-    n_features = len(matrix.features)
-    sizes = count_present(by_sample)
-    ranks = np.arange(1.0, n_features + 1)
-    levels = _levels(ranks, n_features)
-
-    target = np.zeros(n_features)
-    for sample, size in zip(by_sample, sizes, strict=True):
-        if size:
-            target += np.interp(levels, _levels(ranks[:size], size), np.sort(sample)[:size])
-    target /= np.count_nonzero(sizes) or 1
-
-    for span in spans(len(by_sample), max(1, BLOCK_VALUES // n_features)):
-        block = by_sample[span]
-        block[:] = _quantiles(target, _levels(midranks(block), sizes[span, None]))
-    return with_values(data, by_sample.T, layer)
-
-
-def _levels(ranks: NDArray[np.float64], sizes: Any) -> NDArray[np.float64]:
-    """Scale ranks to run from 0 to 1. A lone value goes to the middle."""
-    return np.where(sizes > 1, (ranks - 1) / np.maximum(sizes - 1, 1), ranks / 2)
-
-
-def _quantiles(ordered: NDArray[np.float64], levels: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Interpolate sorted values by position, which spares ``np.interp`` its search."""
-    places = levels * (len(ordered) - 1)
-    below = np.nan_to_num(places).astype(np.intp)
-    steps = np.diff(ordered, append=ordered[-1])
-    quantiles: NDArray[np.float64] = ordered[below] + (places - below) * steps[below]
-    return quantiles
+    with at_home(matrix) as backend:
+        return with_values(data, equal_quantiles(copy_values(matrix, backend).T).T, layer)
 
 
 def _count_reaching(matrix: Matrix, minimum: float) -> NDArray[np.intp]:
-    if not matrix.sparse:
-        return np.concatenate([(block >= minimum).sum(axis=1) for block in dense_blocks(matrix)])
-    values = copy_values(matrix)
+    with at_home(matrix) as backend:
+        if not matrix.sparse:
+            blocks = dense_blocks(matrix, backend)
+            counts = (backend.xp.count_nonzero(block >= minimum, axis=1) for block in blocks)
+            return np.concatenate([to_host(count) for count in counts])
+        values = copy_values(matrix, backend)
     n_stored = np.diff(values.indptr)
     n_zeros = len(matrix.samples) - n_stored
     stored = np.diff(np.searchsorted(np.flatnonzero(values.data >= minimum), values.indptr))
@@ -200,17 +215,18 @@ def _check_finite(argument: str, value: object) -> None:
         raise InputError(f"{argument} must be a finite number, not {value!r}.")
 
 
-def _refuse(matrix: Matrix, values: Any, flagged: NDArray[np.bool_], advice: str) -> None:
+def _refuse(matrix: Matrix, values: Any, flagged: Array, advice: str) -> None:
     """Raise if any stored value is flagged, naming the first."""
-    if not flagged.any():
+    if not array_namespace(flagged).any(flagged):
         return
-    first = flagged.argmax()
+    first = to_host(flagged).argmax()
     if matrix.sparse:
         row, column = np.searchsorted(values.indptr, first, "right") - 1, values.indices[first]
     else:
         row, column = np.unravel_index(first, flagged.shape)
+    value = float(values[int(row), int(column)])
     raise InputError(
-        f"Feature {str(matrix.features[int(row)])!r} is {values[row, column]:g} in sample "
+        f"Feature {str(matrix.features[int(row)])!r} is {value:g} in sample "
         f"{str(matrix.samples[column])!r}. {advice}"
     )
 

@@ -1,14 +1,16 @@
 """Take values out of a user's matrix, and hand new ones back in the same kind of container."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from array_api_compat import is_cupy_array
 from numpy.typing import NDArray
 
-from gpudiff._core.arrays import spans
-from gpudiff.backends import Backend
+from gpudiff._core.arrays import Array, spans
+from gpudiff.backends import Backend, on_own_device, select_backend
 from gpudiff.errors import InputError
 from gpudiff.study.matrix import Matrix, is_sparse
 from gpudiff.study.sources import anndata_matrix, array_matrix, frame_matrix, is_anndata
@@ -29,19 +31,28 @@ def view(data: Any, layer: str | None) -> Matrix:
     return matrix
 
 
-def dense_blocks(matrix: Matrix) -> Iterator[NDArray[np.float64]]:
+@contextmanager
+def at_home(matrix: Matrix) -> Iterator[Backend]:
+    """Work where the values are: on a CuPy array's own card, or else on the host."""
+    source = matrix.source
+    backend = select_backend("auto", source) if is_cupy_array(source) else Backend.on_host()
+    with backend.activate():
+        yield backend
+
+
+def dense_blocks(matrix: Matrix, backend: Backend) -> Iterator[Array]:
     """Read the features in order, a few at a time. A block may be a view of the input."""
     rows = np.arange(len(matrix.features))
     for span in spans(len(rows), max(1, BLOCK_VALUES // len(matrix.samples))):
-        yield matrix.dense(rows[span], Backend.on_host())
+        yield matrix.dense(rows[span], backend)
 
 
-def copy_values(matrix: Matrix) -> Any:
-    """Copy all values as float64: CSR for a sparse matrix, else a NumPy array."""
+def copy_values(matrix: Matrix, backend: Backend) -> Any:
+    """Copy all values as float64: CSR for a sparse matrix, else the backend's array."""
     rows = np.arange(len(matrix.features))
     if matrix.sparse:
         return matrix.compressed(rows)
-    return np.array(matrix.dense(rows, Backend.on_host()))
+    return backend.xp.asarray(matrix.dense(rows, backend), copy=True)
 
 
 def with_values(data: Any, values: Any, layer: str | None) -> Any:
@@ -69,4 +80,5 @@ def with_features(data: Any, matrix: Matrix, kept: NDArray[np.bool_]) -> Any:
         return data[:, kept].to_memory(copy=True)
     if is_sparse(data):
         return data.tocsr()[kept].asformat(data.format)
-    return data[np.flatnonzero(kept)]
+    with on_own_device(data):
+        return data[np.flatnonzero(kept)]

@@ -8,19 +8,19 @@ import numpy as np
 from gpudiff._core.fdr import Floats
 from gpudiff._core.runtime import Runtime
 from gpudiff.backends.shuffle import mix
-from gpudiff.errors import InputError, some_of
+from gpudiff.errors import InputError
 from gpudiff.preparation.depth import words
 from gpudiff.preparation.depth.blocks import Reading
 from gpudiff.preparation.depth.classes import alike, classes_of, gaps_beyond_chance
 from gpudiff.preparation.depth.correlation import are_sparse
 from gpudiff.preparation.depth.estimate import NegativeCountError, estimate_depths
 from gpudiff.preparation.depth.levelling import depth_bins, shares_kept
-from gpudiff.preparation.depth.recognition import with_steps
+from gpudiff.preparation.depth.recognition import glimpse, with_steps
 from gpudiff.preparation.depth.rule import Imbalance, find_imbalance
 from gpudiff.study import Design, Inputs, Study
 from gpudiff.study.design import Codes
 from gpudiff.study.normalisation import Normalisation
-from gpudiff.study.opening import _ranks_by_name as ranks_by_name
+from gpudiff.study.opening import ranks_by_name
 
 _MANY_GROUPS = 10
 """Beyond this, some group is much the shallowest by chance, and thinning to it wastes reads."""
@@ -46,23 +46,24 @@ def allow_for_depth(
 def _allow_in(
     study: Study, layer: str, declared: bool, correlating: bool, runtime: Runtime
 ) -> tuple[Study, list[str]]:
-    reading, found = Reading(getattr(study, layer), runtime.backend), None
-    if not declared:
-        found = find_imbalance(reading.matrix, study.design, runtime.backend, correlating)
+    matrix, found = getattr(study, layer), None
+    notes: list[str] = []
+    if declared:
+        reading = _as_declared(Reading(matrix, runtime.backend), study.design)
+        if reading.log or reading.steps is not None:
+            notes.append(words.RECOVERED())
+    else:
+        found = find_imbalance(matrix, study.design, runtime.backend, correlating)
         if found is None:
             return study, []
         if not found.recognised:
             return _bin_or_refuse(study, found, correlating)
-        reading = with_steps(found.reading, np.arange(len(reading.matrix.features)))
+        reading = found.reading
+    reading = with_steps(reading, np.arange(len(matrix.features)))
     depths = _depths(reading, study.design, found)
     steps = np.ones(len(depths)) if reading.steps is None else reading.steps
-    notes: list[str] = []
     if not depths.all():
-        notes.append(
-            words.EMPTY(
-                n=int(np.sum(depths == 0)), names=some_of(reading.matrix.samples[depths == 0])
-            )
-        )
+        notes.append(words.EMPTY(n=int(np.sum(depths == 0))))
         counted = np.flatnonzero(depths)
         study, depths, steps = study.select(counted), depths[counted], steps[counted]
 
@@ -87,6 +88,15 @@ def _allow_in(
         matrix, told = replace(matrix, normalisation=normalisation), words.RESIDUALS(remedy=remedy)
     study = replace(study, other=matrix) if layer == "other" else replace(study, matrix=matrix)
     return replace(study, design=design), [*notes, told]
+
+
+def _as_declared(reading: Reading, design: Design) -> Reading:
+    """Take the user's word, unless the counts were normalised since, or cannot be counts."""
+    seen = glimpse(reading.matrix, design, reading.backend)
+    counts = seen.as_counts(reading)
+    if counts is None and seen.too_steady:
+        raise InputError(words.TOO_STEADY())
+    return counts or reading
 
 
 def _depths(reading: Reading, design: Design, found: Imbalance | None) -> Floats:
@@ -133,7 +143,3 @@ def _bin_or_refuse(study: Study, found: Imbalance, correlating: bool) -> tuple[S
         if overlap > _LEAST_OVERLAP:
             return replace(study, design=replace(design, strata=strata)), [words.binned(found)]
     raise InputError(words.refused(found))
-
-
-def check_equal_depth(*_: object) -> None:
-    """The command line still imports this. The rule above has replaced it."""

@@ -101,10 +101,7 @@ class Reading:
 
     def blocks(self, rows: Indices) -> Iterator[Block]:
         """Read features, in increasing order."""
-        matrix = self.matrix
-        width = matrix.source.nnz // len(matrix.features) if matrix.sparse else len(matrix.samples)
-        entries = min(_BLOCK_ENTRIES, self.backend.capacity.max_entries)
-        for part in spans(len(rows), max(1, entries // max(1, width))):
+        for part in spans(len(rows), features_at_once(self.matrix, self.backend)):
             block = self._read(rows[part])
             block = block.holding(unlogged(block.stored, self.log))
             yield block if self.steps is None else block.over(self.steps)
@@ -122,3 +119,9 @@ class Reading:
         if block.layout is None:
             floor = xp.min(xp.where(values < 0, values, 0.0), axis=1, keepdims=True)
         return block.holding(xp.where(xp.isnan(values), values, xp.sign(values - floor)))
+
+
+def features_at_once(matrix: Matrix, backend: Backend) -> int:
+    """How many features make a block."""
+    width = matrix.source.nnz // len(matrix.features) if matrix.sparse else len(matrix.samples)
+    return max(1, min(_BLOCK_ENTRIES, backend.capacity.max_entries) // max(1, int(width)))

@@ -8,21 +8,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpudiff._core.arrays import row_means
 from gpudiff._core.fdr import Floats
-from gpudiff.backends import Backend, to_host
-from gpudiff.backends.shuffle import mix
+from gpudiff.backends import Backend
 from gpudiff.preparation.depth.blocks import Reading
 from gpudiff.preparation.depth.classes import alike, classes_of, gaps_beyond_chance
 from gpudiff.preparation.depth.estimate import Depths, NegativeCountError, estimate_depths
-from gpudiff.preparation.depth.recognition import as_counts, with_steps
+from gpudiff.preparation.depth.recognition import Glimpse, glimpse, with_steps
 from gpudiff.study import Design, Matrix
 from gpudiff.study.design import Codes
-from gpudiff.study.opening import _ranks_by_name as ranks_by_name
 
-_PANEL = 512
-"""The features that are asked. More would not change what most of them do."""
-_GLIMPSED_SAMPLES = 32
 _FEWEST_FEATURES = 20
 """Fewer could all have been chosen because they change."""
 _MOST = 0.43
@@ -55,16 +49,12 @@ def find_imbalance(
     """Apply the rule to a fixed draw of the features."""
     if len(matrix.features) < _FEWEST_FEATURES:
         return None
-    panel = np.sort(np.argsort(mix(ranks_by_name(matrix.features).astype(np.uint32)))[:_PANEL])
-    matrix.expect(panel)
-    glimpse = _glimpse(matrix, design, panel, backend)
-    plain = Reading(matrix, backend)
-    negative = bool((glimpse < 0).any())
-    counts = None if negative else as_counts(plain, glimpse)
+    seen = glimpse(matrix, design, backend)
+    panel, plain = seen.features, Reading(matrix, backend)
+    counts = seen.as_counts(plain)
     # Whatever was done to sparse counts, their zeros still show the depth.
-    floors = np.minimum(np.fmin.reduce(glimpse, axis=1, keepdims=True), 0)
-    detection = bool(np.mean(glimpse == floors) > 0.5)
-    if negative and not detection:
+    detection = seen.mostly_empty
+    if seen.negative and not detection:
         return None
     reading = with_steps(counts, panel) if counts else replace(plain, detection=detection)
     classes = classes_of(design, 2)
@@ -79,7 +69,7 @@ def find_imbalance(
     sets = alike(design, classes, of_samples)
     logs = np.log(of_samples)
     gaps = gaps_beyond_chance(logs, design, classes, sets)
-    gaps = np.where(np.abs(gaps) > _least_shift(depths, counts is not None, glimpse), gaps, 0)
+    gaps = np.where(np.abs(gaps) > _least_shift(depths, counts is not None, seen), gaps, 0)
     if gaps.any():
         worst = int(np.argmax(gaps) if len(gaps) == 2 else np.argmax(np.abs(gaps)))
         name = _name(design, classes, worst)
@@ -93,30 +83,14 @@ def find_imbalance(
     return None
 
 
-def _least_shift(depths: Depths, recognised: bool, glimpse: Floats) -> Floats:
-    agreement = _MOST if recognised or _could_be_counts(glimpse) else _NEARLY_ALL
+def _least_shift(depths: Depths, recognised: bool, seen: Glimpse) -> Floats:
+    agreement = _NEARLY_ALL if seen.too_steady and not recognised else _MOST
     most = depths.scatter * max(agreement, _SURE / depths.n_features**0.5)
     if not recognised:
         return np.maximum(most, _LEAST_UNKNOWN)
     sure = np.nan_to_num(depths.scatter, posinf=0) * _SURE / depths.n_features**0.5
     least: Floats = np.minimum(most, np.maximum(sure, _ALWAYS_DEPTH))
     return least
-
-
-def _could_be_counts(glimpse: Floats) -> bool:
-    """Counts, however fractional, have zeros or a variance near their mean, if not above it."""
-    means = row_means(glimpse)
-    spread = row_means((glimpse - means) ** 2) > means / 2
-    return bool((glimpse <= 0).any() or spread.mean() > 0.5)
-
-
-def _glimpse(matrix: Matrix, design: Design, panel: Codes, backend: Backend) -> Floats:
-    """Read a few samples of the panel, to see what kind of values they hold."""
-    samples = design.order[:: -(-len(design.labels) // _GLIMPSED_SAMPLES)]
-    few = matrix.select(samples)
-    size = max(1, backend.capacity.max_entries // len(matrix.samples))
-    parts = [panel] if matrix.sparse else np.split(panel, range(size, len(panel), size))
-    return np.concatenate([to_host(few.dense(part, backend)) for part in parts])
 
 
 def _name(design: Design, classes: Codes, which: int) -> str:

@@ -5,7 +5,7 @@ from gpudiff.preparation.depth.rule import Imbalance
 
 IN_DATA = Wording("in_layer", "In data: {note}", "Matrix 1: {note}", "Matrix 1: {note}")
 IN_OTHER = Wording("in_layer", "In other: {note}", "Matrix 2: {note}", "Matrix 2: {note}")
-EMPTY = Wording("no_counts", "Left out {n:#sample} with no counts: {names}.")
+EMPTY = Wording("no_counts", "Left out {n:#sample} with no counts.")
 NEGATIVE = Wording(
     "negative_counts",
     "counts=True needs raw counts, and feature {feature!r} has a negative value. Give the matrix "
@@ -14,6 +14,16 @@ NEGATIVE = Wording(
     "matrix or --layer from before it was normalised.",
 )
 
+TOO_STEADY = Wording(
+    "not_counts",
+    "counts=True needs raw counts, and these values vary too little to be any. If they are "
+    "normalised already, leave it out.",
+    command="--counts needs raw counts, and these values vary too little to be any. If they are "
+    "normalised already, leave it out.",
+)
+RECOVERED = Wording(
+    "counts_recovered", "The counts had been scaled or logged already, and that was undone first."
+)
 THINNED = Wording(
     "thinned",
     "Deeper samples were thinned to make the groups equally deep, keeping {share:.0%} of reads.",

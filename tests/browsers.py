@@ -11,7 +11,7 @@ from pathlib import Path
 WINDOW = {"width": 1280, "height": 900}
 PAPER_CENTIMETRES = {"A4": (21.0, 29.7), "Letter": (21.59, 27.94)}
 PROGRAMS = {"chromium": ["chromium"], "firefox": ["firefox-esr", "firefox"]}
-_PATIENCE_SECONDS = 60
+_PATIENCE_SECONDS = 30
 
 
 def program(name):

@@ -14,11 +14,14 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from PIL import Image
 from scipy import stats
+from scipy.spatial import KDTree
 
 import gpudiff
 from gpudiff import plots
 from gpudiff.io import write_table
-from gpudiff.report import write_report
+from gpudiff.plots.names import shorten_all
+from gpudiff.report import distributions, write_report
+from gpudiff.report.sources import Sources
 
 NAMES = [*examples.HOSTILE, "=1+1", "two words, one name", "-1.5"]
 DATA, GROUPS = examples.study(NAMES, examples.HOSTILE_GROUPS)
@@ -34,6 +37,8 @@ def result_of(name):
         return gpudiff.differential_expression(DATA, GROUPS)
     if name == "pairs":
         return gpudiff.differential_correlation(DATA, GROUPS, top=2)
+    if name == "modules":
+        return gpudiff.differential_modules(DATA, GROUPS, permutations=100)
     return getattr(examples, name)()
 
 
@@ -115,7 +120,10 @@ def test_the_volcano_and_the_table_follow_each_other(visit):
     )
 
     others = traces(tab, "volcano")[1]
-    place = int(np.argmin(others["x"]))
+    both = np.c_[others["x"] + calls["x"], others["y"] + calls["y"]]
+    both /= np.ptp(both, axis=0)
+    loneliness = KDTree(both).query(both[: len(others["x"])], 2)[0][:, 1]
+    place = int(loneliness.argmax())
     tab.click(f"#volcano .scatterlayer .trace .point:nth-child({place + 1})")
     feature = table["feature"][others["customdata"][place]]
     tab.until(lambda: tab.texts(f"{MAIN} .chosen td:first-child") == [feature])
@@ -177,15 +185,19 @@ def test_every_figure_saves_as_svg_and_at_300_dpi(visit):
 @pytest.mark.parametrize("paper", ["A4", "Letter"])
 def test_print_keeps_every_column_whole_and_repeats_the_header(visit, paper):
     tab = visit("screen")
-    header, first = tab.texts(f"{MAIN} th"), tab.texts(f"{MAIN} tbody tr:first-child td")
+    row = dict(
+        zip(tab.texts(f"{MAIN} th"), tab.texts(f"{MAIN} tbody tr:first-child td"), strict=True)
+    )
     pages = pypdfium2.PdfDocument(tab.pdf(paper))
-    inside = [x.get_textpage().get_text_bounded(20, 0, x.get_width() - 20) for x in pages]
-    with_rows = [text for text in inside if text.count("sham") > 8]
-    assert len(with_rows) > 1
-    for text in with_rows:
-        assert "".join(header) in "".join(text.split())
-    assert " ".join(filter(None, first)) in " ".join(" ".join(inside).split())
-    assert len(tab.texts(f"{MAIN} tbody tr")) == 12
+    within_margins = (x.get_textpage().get_text_bounded(20, 0, x.get_width() - 20) for x in pages)
+    texts = ["".join(text.split()) for text in within_margins]
+    halves = distributions.content(result_of("screen"), Sources()).tables["main"].printed
+    assert {*halves[0], *halves[1]} == row.keys()
+    for columns in halves:
+        assert any("".join(row[name] for name in columns) in text for text in texts)
+    with_rows = [text for text in texts if text.count("shamg") > 3]
+    assert len(with_rows) > 2
+    assert all(any("".join(columns) in text for columns in halves) for text in with_rows)
 
 
 def test_a_comparison_filters_the_table_and_rows_draw_their_own_subset(visit):
@@ -243,3 +255,19 @@ def test_any_pair_draws_its_scatter_and_a_hub_lists_all_its_partners(visit):
     assert set(partners) == set(ends.to_numpy().ravel()) - {hub}
     tab.click("#partners button")
     assert set(tab.texts(f"{MAIN} .chosen td")[:2]) == {hub, partners[0]}
+
+
+def test_a_module_lists_its_members_and_draws_their_correlations(visit):
+    tab, result = visit("modules"), result_of("modules")
+    choose(tab, 1)
+    assert set(tab.texts("#members button")) == set(result.members["M2"])
+    search(tab, NAMES[1])
+    assert column(tab, "module") == ["M1"]
+    members = tab.texts("#members button")
+    assert set(members) == set(result.members["M1"])
+    name_of = dict(zip(shorten_all(members, 14), members, strict=True))
+    drawn = [name_of[short] for short in tab.texts("#chosen .ytick text")]
+    for heatmap, half in zip(
+        traces(tab, "chosen"), np.split(DATA.loc[drawn].to_numpy(), 2, 1), strict=True
+    ):
+        assert_allclose(heatmap["z"], stats.spearmanr(half, axis=1).statistic, atol=0.0051)

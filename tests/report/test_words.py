@@ -128,7 +128,7 @@ def test_the_page_names_the_files_columns_donors_and_adjustments():
     assert "from counts.tsv, with labels from sheet.csv" in section(page, "findings")
     assert "someone" not in page
     methods = words(re.search('<p class="methods">.*?</p>', page, re.DOTALL)[0])
-    for fact in "stage 1 (60 samples from 12 donors)", "adjusted for age", "2 strata of batch":
+    for fact in "stage 1 (60 samples from 12 donors)", "adjusted for age", "2 levels of batch":
         assert fact in methods
     assert not re.search(r"took|\d s\b", methods)
 

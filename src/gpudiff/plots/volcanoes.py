@@ -68,6 +68,10 @@ def coordinates(result: Result, table: pd.DataFrame) -> Coordinates:
     """Place some rows of a result. Without p-values, the evidence is the score."""
     if isinstance(result, ExpressionResult):
         x, x_name = table["mean_difference"], difference_name(result)
+    elif "r_3" in table:
+        correlations = table.filter(regex=r"^r_\d")
+        x = correlations.max(axis=1) - correlations.min(axis=1)
+        x_name = "Change in correlation (highest group minus lowest)"
     else:
         x, x_name = table["r_2"] - table["r_1"], difference_name(result, "Change in correlation")
     # A pair's textbook p-value, where it has one, is not what called it.

@@ -10,15 +10,18 @@ from gpudiff.errors import InputError
 from gpudiff.expression import ExpressionResult
 from gpudiff.gene_sets import Enrichment, GeneSets, enrich
 from gpudiff.io.export.atomic import Outputs
-from gpudiff.report import distributions, pairs
+from gpudiff.modules import ModuleResult
+from gpudiff.report import distributions, modules, pairs
 from gpudiff.report.page import assemble
 from gpudiff.report.sources import Files, Sources
 
 __all__ = ["render", "write_report"]
 
+Reported = ExpressionResult | CorrelationResult | ModuleResult
+
 
 def render(
-    result: ExpressionResult | CorrelationResult,
+    result: Reported,
     gene_sets: Enrichment | GeneSets | None = None,
     *,
     stability: pd.DataFrame | None = None,
@@ -40,7 +43,7 @@ def render(
         The files to name, without their folders: ``"matrix"``, ``"other"`` and ``"samples"`` that
         were read, and ``"table"`` and ``"significant_pairs"`` that hold what the page leaves off.
     """
-    if not isinstance(result, ExpressionResult | CorrelationResult):
+    if not isinstance(result, Reported):
         raise InputError(f"A report needs the result of an analysis, not {type(result).__name__}.")
     sources = Sources.checked(files, removed, stability)
     if stability is not None and not isinstance(result, ExpressionResult):
@@ -49,13 +52,15 @@ def render(
         gene_sets = enrich(result, gene_sets)
     if isinstance(result, ExpressionResult):
         content = distributions.content(result, sources)
-    else:
+    elif isinstance(result, CorrelationResult):
         content = pairs.content(result, sources)
+    else:
+        content = modules.content(result, sources)
     return assemble(result.distinct, content, gene_sets, sources)
 
 
 def write_report(
-    result: ExpressionResult | CorrelationResult,
+    result: Reported,
     path: str | PathLike[str],
     gene_sets: Enrichment | GeneSets | None = None,
     *,

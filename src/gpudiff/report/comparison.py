@@ -10,11 +10,13 @@ from gpudiff._core.result import Result
 from gpudiff.errors import counted
 from gpudiff.plots.names import shorten, shorten_all
 from gpudiff.plots.parts import level_name
+from gpudiff.report.notes import kinds_of, merged_notes
 from gpudiff.study.design import REST
 
 _NAME_LETTERS, _TITLE_LETTERS = 80, 30
 _GROUPS_IN_TITLE, _MOST_LISTED = 4, 20
 _CELLS_PER_UNIT = 20
+_DEPTH_NOTES = {"counts", "count_residuals", "depth_adjusted"}
 _UNIT_NOUNS = "donor", "patient", "subject", "individual", "participant", "animal"
 
 
@@ -127,6 +129,27 @@ class Comparison:
     def subsets(self) -> list[str]:
         names = self._arguments["by"] or []
         return shorten_all(names, _NAME_LETTERS) if len(names) <= _MOST_LISTED else []
+
+    @property
+    def normalisation(self) -> list[str]:
+        """What the analysis did about sequencing depth."""
+        return merged_notes(self.result, _DEPTH_NOTES)
+
+    @property
+    def strata(self) -> str:
+        """The strata that the user gave. The record counts any bins of depth among them."""
+        column, count = self.column("strata"), self._arguments["strata"]
+        if any("depth_bins" in kinds_of(note) for note in self.result.notes):
+            return column and f"the levels of {column}"
+        return f"{counted(count, 'level')} of {column or 'the strata'}" if count else ""
+
+    def correlations(self, row: dict[str, Any]) -> list[tuple[str, float]]:
+        """Name the groups of a row's ``r_1``, ``r_2`` and so on."""
+        names = self.groups
+        if self.reference is not None:
+            names = [self.reference, names[self._arguments["compare"].index(str(row["group"]))]]
+        named = ((name, row[f"r_{number}"]) for number, name in enumerate(names, 1))
+        return [(name, r) for name, r in named if pd.notna(r)]
 
     def _size(self, samples: int, units: int | None) -> str:
         return counted(samples, self.sample) + (

@@ -83,7 +83,7 @@ def _with_changes(result: ExpressionResult) -> pd.DataFrame:
     table.insert(
         [*table].index("feature") + 1, "change", pd.Series(changes, table.index).where(called)
     )
-    return table
+    return table[[*table.columns.drop("note"), "note"]]
 
 
 def _stability(given: ExpressionResult, stability: pd.DataFrame) -> "pd.Series[float]":

@@ -8,7 +8,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs  # type: ignore[import-untyped]
 
-from gpudiff._core.notes import worded
 from gpudiff._core.result import Result
 from gpudiff.errors import counted
 from gpudiff.gene_sets import Enrichment
@@ -16,6 +15,7 @@ from gpudiff.plots import style
 from gpudiff.plots.names import shorten
 from gpudiff.plots.parts import where
 from gpudiff.report.comparison import Comparison
+from gpudiff.report.notes import listed_notes
 from gpudiff.report.overview import Content
 from gpudiff.report.packing import compress, pack
 from gpudiff.report.sources import Sources
@@ -23,8 +23,6 @@ from gpudiff.report.tables import PageTable, page_table
 
 _SHARED_SCRIPTS = "unpacking", "text", "search", "table", "saving", "charts", "volcano", "cells"
 _NAME_LETTERS = 60
-_TOLD_BY_THE_TABLE = {"table_is_short"}
-"""The kinds of note that are about the result's table. The page says what its own holds."""
 
 _TEMPLATES = Environment(
     loader=PackageLoader(__package__),
@@ -56,7 +54,6 @@ def assemble(
         "groupColumn": comparison.column("groups"),
         "colours": {"called": style.VERMILION, "other": style.GREY, "ink": style.INK},
     }
-    notes = (x for x in result.notes if getattr(x, "kind", None) not in _TOLD_BY_THE_TABLE)
     scripts = files(__package__) / "scripts"
     names = *_SHARED_SCRIPTS, content.name, "start"
     return _TEMPLATES.get_template(f"{content.name}.html").render(
@@ -65,7 +62,7 @@ def assemble(
         arguments=result.record["arguments"],
         comparison=comparison,
         sources=sources,
-        notes=[text for note in notes if (text := worded(note, "page"))],
+        notes=listed_notes(result),
         fdr=f"{100 * result.alpha:g}%",
         enrichment=enrichment,
         tables=tables,

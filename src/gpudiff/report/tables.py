@@ -11,6 +11,7 @@ import pandas as pd
 from gpudiff.plots.names import shorten, shorten_all
 from gpudiff.report.packing import rounded
 from gpudiff.study.contrasts import Contrast
+from gpudiff.study.groups import MAX_GROUPS
 
 PAGE_ROWS = 12
 MOST_ROWS = 80_000
@@ -18,10 +19,15 @@ MOST_ROWS = 80_000
 _MOST_LETTERS = 8_000_000
 _SHOWN_LETTERS = 200
 _NAMES = "feature", "feature_a", "feature_b", "module", "gene_set"
-_LISTS = "genes", "members"
+_LISTS = "genes", "leading_genes", "members"
 _FILTERS = "subset", "group", "change", "kind", "pair", "direction"
-_FRACTIONS = "location", "spread", "shape", "detected_1", "detected_2", "stability", "r_1", "r_2"
+_CORRELATIONS = [f"r_{group}" for group in range(1, MAX_GROUPS + 1)]
+_FRACTIONS = "location", "spread", "shape", "detected_1", "detected_2", "stability", *_CORRELATIONS
 _DECIMALS = dict.fromkeys(_FRACTIONS, 2) | {"posterior": 3}
+_DETAILS = {"null_median", "permutations", "pvalue_from", "note", "pair", "genes", "leading_genes"}
+_DETAILS |= {f"{name}_{side}" for name in ("n", "mean", "detected") for side in (1, 2)}
+_WIDEST_PRINT_EMS = 85
+"""A wider table would print smaller than 6 points."""
 _LETTER_EMS, _PADDING_EMS, _NUMBER_LETTERS, _WRAPPED_LETTERS = 0.66, 0.7, 8, 14
 
 
@@ -64,16 +70,27 @@ class PageTable:
             columns.append([self._write(name, value) if known else "" for value, known in present])
         return list(zip(*columns, strict=True))
 
+    @cached_property
+    def printed(self) -> list[list[str]]:
+        """The columns of each printed table. A wide one continues in a second, behind its names."""
+        details = [name for name in self.shown if name in _DETAILS]
+        if self._ems(self.shown) <= _WIDEST_PRINT_EMS or not details:
+            return [self.shown]
+        keys = [name for name in self.shown if name in (*Contrast._fields, *_NAMES)]
+        return [[name for name in self.shown if name not in details], keys + details]
+
     @property
     def ems(self) -> float:
-        """The width that the columns need, in units of the font's size, for print to fit."""
-        letters = 0
-        for name, cells in zip(self.shown, zip(*self.first_rows(), strict=True), strict=True):
-            longest = max(map(len, cells))
+        """The width that print must fit, in units of the font's size."""
+        return max(map(self._ems, self.printed))
+
+    def _ems(self, columns: list[str]) -> float:
+        letters, cells = 0, dict(zip(self.shown, zip(*self.first_rows(), strict=True), strict=True))
+        for name in columns:
             varies = self.frame[name].dtype.kind == "f" and name not in _DECIMALS
-            body = _NUMBER_LETTERS if varies else longest + 1
+            body = _NUMBER_LETTERS if varies else max(map(len, cells[name])) + 1
             letters += max(min(body, _WRAPPED_LETTERS), *map(len, name.split("_")))
-        return round(_LETTER_EMS * letters + _PADDING_EMS * len(self.shown), 1)
+        return round(_LETTER_EMS * letters + _PADDING_EMS * len(columns), 1)
 
     def data(self) -> dict[str, Any]:
         """What `scripts/table.js` reads."""
@@ -81,6 +98,7 @@ class PageTable:
             "noun": self.noun,
             "length": len(self.frame),
             "pageRows": PAGE_ROWS,
+            "printed": [[name in names for name in self.shown] for names in self.printed],
             "columns": [self._column(name) for name in self.frame],
             "called": None if self.called is None else np.array(self.called, np.uint8),
             "absent": list(self.absent.items()),

@@ -15,9 +15,10 @@ function explore({ main }, data) {
       .map(({ values: [distribution], ...group }) => ({ ...group, ...distribution }))
       .filter(({ n }) => n);
     const note = main.value("note", row);
-    const said = note ? `Not tested: ${note}.` : `${verdict(main, row)} ${changeOf(main, row)}`;
+    const tested = `${verdict(main, row)} ${changeOf(main, row)}${note ? ` Note: ${note}.` : ""}`;
+    const said = Number.isNaN(main.value("score", row)) ? `Not tested: ${note}.` : tested;
     if (!groups.length) return withoutChart(figure, title, said);
-    const few = groups.length > MOST_CURVES || groups.some(({ n }) => n < FEWEST_FOR_A_CURVE);
+    const few = groups.length >= MOST_CURVES || groups.some(({ n }) => n < FEWEST_FOR_A_CURVE);
     const view = { boxes, densities, cumulative }[views.value] ?? (few ? boxes : densities);
     const name = shorten(main.value("feature", row), 40);
     const { traces, key, ...layout } = view(groups, name, data);

@@ -8,7 +8,7 @@ for (const box of document.querySelectorAll("[data-table]")) {
 await unpackPlotly();
 document.body.classList.add("live");
 document.querySelectorAll("figure").forEach(offerSaving);
-if (tables.main) linkVolcano(tables.main, data);
+if (document.getElementById("volcano")) linkVolcano(tables.main, data);
 explore(tables, data);
 addEventListener("resize", fitCharts);
 

@@ -1,6 +1,7 @@
 // A table to filter, search, sort and page. It sends "filter" and "choose" events.
 
 const PRINTED_ROWS = { main: 100, other: 30, filtered: 1000 };
+const LONG_LETTERS = 40;
 const TYPING_PAUSE_MS = 120;
 
 class Table extends EventTarget {
@@ -77,11 +78,23 @@ class Table extends EventTarget {
     };
     on("table", "click", activate);
     on("table", "keydown", (event) => event.key === "Enter" && activate(event));
-    addEventListener("beforeprint", () => {
-      const filtered = this.matches.length < this.length;
-      this.show(0, PRINTED_ROWS[filtered ? "filtered" : this.box.dataset.table] ?? PRINTED_ROWS.other);
+    addEventListener("beforeprint", () => this.find(".printed").replaceChildren(...this.forPrint()));
+    addEventListener("afterprint", () => this.find(".printed").replaceChildren());
+  }
+
+  // Copies of the table with more rows: one, or two that share the columns of a wide one.
+  forPrint() {
+    const kind = this.matches.length < this.length ? "filtered" : this.box.dataset.table;
+    const rows = this.matches.slice(0, PRINTED_ROWS[kind] ?? PRINTED_ROWS.other);
+    const shown = `${count(rows.length)} of ${count(this.matches.length)} rows`;
+    const copies = this.printed.map((kept) => {
+      const copy = this.find("table").cloneNode(true);
+      copy.tBodies[0].replaceChildren(...rows.map((row) => this.line(row)));
+      for (const { cells } of copy.rows) [...cells].forEach((cell, i) => kept[i] || cell.remove());
+      return copy;
     });
-    addEventListener("afterprint", () => this.show());
+    const filters = this.find(".filters").textContent;
+    return [element("p", filters ? `${shown} (${filters})` : shown, { className: "key" }), ...copies];
   }
 
   filter() {
@@ -166,25 +179,27 @@ class Table extends EventTarget {
     this.show();
   }
 
-  show(first = this.first, length = this.pageRows) {
-    const page = this.matches.slice(first, first + length);
-    const columns = this.columns.filter(({ shown }) => shown);
-    const lines = page.map((row) => {
-      const line = element("tr", "", { tabIndex: 0, className: this.called?.[row] ? "called" : "" });
-      line.dataset.row = row;
-      for (const column of columns) {
-        const value = cellOf(column, row);
-        const text = column.levels ? shorten(value, SHOWN_LETTERS) : formatNumber(value, column.decimals);
-        line.append(element("td", text, { className: column.levels ? "" : "number" }));
-      }
-      return line;
-    });
-    this.find("tbody").replaceChildren(...lines);
+  line(row) {
+    const line = element("tr", "", { tabIndex: 0, className: this.called?.[row] ? "called" : "" });
+    line.dataset.row = row;
+    for (const column of this.columns.filter(({ shown }) => shown)) {
+      const value = cellOf(column, row);
+      const text = column.levels ? shorten(value, SHOWN_LETTERS) : formatNumber(value, column.decimals);
+      const className = !column.levels ? "number" : text.length > LONG_LETTERS ? "long" : "";
+      line.append(element("td", text, { className }));
+    }
+    return line;
+  }
+
+  show() {
+    const { first, pageRows } = this;
+    const page = this.matches.slice(first, first + pageRows);
+    this.find("tbody").replaceChildren(...page.map((row) => this.line(row)));
     this.markChosen();
     const [from, to, all] = [first + 1, first + page.length, this.matches.length].map(count);
     this.find("[role=status]").textContent = page.length ? `${from}–${to} of ${all}` : "No rows";
     this.find(".previous").disabled = first === 0;
-    this.find(".next").disabled = first + length >= this.matches.length;
+    this.find(".next").disabled = first + pageRows >= this.matches.length;
   }
 
   markChosen() {

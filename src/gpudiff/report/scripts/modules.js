@@ -1,0 +1,58 @@
+// The chosen module's members, and their correlations in each group.
+
+const NO_CORRELATION = -128;
+const DIVERGING = [[0, "#2166ac"], [0.5, "#f7f7f7"], [1, "#b2182b"]];
+const HEATMAP_PIXELS = 500;
+
+function explore({ main, features }, { heatmaps }) {
+  const figure = document.getElementById("chosen");
+  main?.onChoose(figure, (row) => {
+    const [title, size] = [main.title(row), main.value("size", row)];
+    const member = (name) => element("button", name, { onclick: () => findFeature(features, name) });
+    const list = document.getElementById("members");
+    list.querySelector("p").textContent = `The ${count(size)} members of ${title}, most rewired first:`;
+    list.querySelector("div").replaceChildren(...main.value("members", row).split("; ").map(member));
+    const heatmap = heatmaps[row];
+    if (!heatmap) return withoutChart(figure, title, "To stay small, the page has no heat map of it.");
+    drawHeatmaps(figure, heatmap);
+    const shown = new Set([...heatmap.rows, ...heatmap.columns]).size;
+    const which = shown < size ? "its most rewired members" : "its members";
+    caption(figure, title, `${verdict(main, row)} The correlations of ${which}, in each group.`);
+  });
+}
+
+function findFeature(features, name) {
+  features.find("[type=search]").value = name;
+  features.filter();
+  features.box.scrollIntoView({ block: "nearest" });
+}
+
+// Up to three groups to a line, with the members named at the left and below.
+function drawHeatmaps(figure, { rows, columns, groups, percents }) {
+  const lines = Math.ceil(groups.length / 3);
+  const perLine = Math.ceil(groups.length / lines);
+  const layout = { height: 110 + (HEATMAP_PIXELS * lines) / perLine, margin: { l: 20, r: 12, t: 24, b: 20 } };
+  const look = { tickfont: { size: 8 }, showline: false };
+  layout.annotations = [];
+  const traces = groups.map((group, place) => {
+    const [line, side, id] = [Math.floor(place / perLine), place % perLine, place ? place + 1 : ""];
+    const across = [side / perLine, (side + 0.96) / perLine];
+    const down = [1 - (line + 1) / lines, 1 - (line + (line ? 0.08 : 0)) / lines];
+    const x = { domain: across, anchor: `y${id}`, range: [-0.5, columns.length - 0.5], tickangle: -90 };
+    const y = { domain: down, anchor: `x${id}`, showticklabels: !side };
+    layout[`xaxis${id}`] = namedAxis("", columns, { ...look, ...x, showticklabels: line === lines - 1 });
+    layout[`yaxis${id}`] = namedAxis("", rows, { ...look, ...y });
+    const above = { xref: `x${id} domain`, yref: `y${id} domain`, x: 0.5, y: 1, yanchor: "bottom" };
+    layout.annotations.push({ text: plain(group), font: { size: 26 / perLine }, showarrow: false, ...above });
+    const z = rows.map((_, i) => {
+      const start = (place * rows.length + i) * columns.length;
+      const own = percents.subarray(start, start + columns.length);
+      return Array.from(own, (percent) => (percent === NO_CORRELATION ? null : percent / 100));
+    });
+    const hovertext = rows.map((a, i) => columns.map((b, j) => plain(`${a} & ${b}: r = ${z[i][j]}`)));
+    const axes = { xaxis: `x${id}`, yaxis: `y${id}`, coloraxis: "coloraxis" };
+    return { type: "heatmap", z, hovertext, hoverinfo: "text", ...axes };
+  });
+  const colorbar = { title: { text: "r" }, thickness: 10, outlinewidth: 0, dtick: 0.5 };
+  drawChart(figure, traces, { ...layout, coloraxis: { cmin: -1, cmax: 1, colorscale: DIVERGING, colorbar } });
+}

@@ -14,7 +14,7 @@ from scipy import sparse
 import gpudiff
 from gpudiff import outliers, preparation
 from gpudiff.cli.options import features, pairs
-from gpudiff.io import single_cell
+from gpudiff.io.formats import h5ad
 
 EXPRESSION = "expression m.tsv --samples s.tsv --group state -o out.tsv"
 CORRELATION = "correlation m.tsv --samples s.tsv --group state -o out.tsv"
@@ -126,7 +126,7 @@ def test_h5ad_left_on_disk_gives_the_loaded_table(study, run, monkeypatch, store
     anndata.AnnData(store(study.data.T.to_numpy()), study.samples, names).write_h5ad("c.h5ad")
     command += " c.h5ad --group state --independent --feature-column symbol --permutations 20"
     run(f"{command} -o loaded.tsv")
-    monkeypatch.setattr(single_cell, "_LARGEST_LOADED", 0)
+    monkeypatch.setattr(h5ad, "_LARGEST_LOADED", 0)
     run(f"{command} -o backed.tsv")
     pd.testing.assert_frame_equal(read("backed.tsv"), read("loaded.tsv"))
 

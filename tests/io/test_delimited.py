@@ -11,7 +11,8 @@ import pytest
 
 from gpudiff import InputError
 from gpudiff._core import memory as limits
-from gpudiff.io import delimited, read_dataset, read_matrix
+from gpudiff.io import read_dataset, read_matrix
+from gpudiff.io.parsing import delimited
 
 CLEAN = "gene\tS1\tS2\tS3\tS4\nA\t1.5\t-2\t3\t4\nB\t5\t6.25\tNA\t8\nC\t9\t10\t11\t1200\n"
 VALUES = [[1.5, -2, 3, 4], [5, 6.25, np.nan, 8], [9, 10, 11, 1200]]
@@ -33,6 +34,7 @@ SAVED = {
     "rule under the header": CLEAN.replace("A\t1", "\t-\t-\t-\t-\nA\t1"),
     "R's short header": CLEAN.removeprefix("gene\t"),
     "R's spaces": '"S1" "S2" "S3" "S4"\n' + CLEAN.split("\n", 1)[1].replace("\t", " "),
+    "R's unquoted spaces": CLEAN.removeprefix("gene\t").replace("\t", " "),
     "R's row numbers": "".join(f"{n or ''},{x}\n" for n, x in enumerate(COMMAS.splitlines())),
     "blank corner": CLEAN.removeprefix("gene"),
     "every field quoted": '"' + COMMAS.replace(",", '","').replace("\n", '"\n"')[:-1],

@@ -1,5 +1,6 @@
 """Small files with the quirks of each source."""
 
+import gzip
 from datetime import date
 
 import numpy as np
@@ -46,6 +47,29 @@ def test_geo_series_with_no_values_labels_a_table_of_counts(save):
     assert read_dataset(counts, series, group="state").groups.tolist() == ["well", "ill"]
 
 
+def test_geo_series_with_no_values_says_where_they_are(save):
+    series = save("GSE1.txt", GEO[: GEO.index("0791")] + "!series_matrix_table_end\n")
+    with pytest.raises(InputError, match=r"series matrix with no table.*supplementary"):
+        read_dataset(series, group="state")
+
+
+@pytest.mark.parametrize("name", ["status", "Type"])
+def test_geo_characteristics_are_kept_apart_from_geos_fields(save, name):
+    own = f"!Sample_{name.lower()}" + ' | "RNA"' * 4 + "\n!Sample_char"
+    path = save("GSE1.txt", GEO.replace("!Sample_char", own, 1).replace("state", name))
+    dataset = read_dataset(path, group=name.lower(), labels=[f"Sample_{name.lower()}"])
+    assert dataset.samples.to_numpy().tolist() == [[x, "RNA"] for x in ["ill"] * 2 + ["well"] * 2]
+
+
+@pytest.mark.parametrize("end", ["\r", "\r\n", "\n"])
+def test_geo_line_ends_in_quoted_cells(save, end):
+    text = GEO.replace("one", f"o{end}{end}ne").replace("of things", f"of{end}things")
+    text = text.replace('state: well"', f'state: well{end}"')
+    dataset = read_dataset(save("GSE1.txt", text), group="state", labels=["title"])
+    assert dataset.samples["title"].tolist() == ["o ne", "two", "three", "four"]
+    assert dataset.groups.tolist() == ["ill", "ill", "well", "well"]
+
+
 def test_geo_without_its_last_line_is_truncated(save):
     with pytest.raises(InputError, match="truncated"):
         read_dataset(save("GSE1.txt", GEO[: GEO.rindex("!")]), group="state")
@@ -61,6 +85,37 @@ def test_gct_takes_cls_labels_by_position(save, labels):
     dataset = read_dataset(save("m.gct", GCT), save("m.cls", f"4 2 1\n# ALL AML\n{labels}\n"))
     assert dataset.groups.to_dict() == {"s 1": "ALL", "s 2": "AML", "s 3": "AML", "s 4": "ALL"}
     assert dataset.data.loc["9"].tolist() == [5, 6, 7, 8]
+
+
+@pytest.mark.parametrize("labels", ["1 0 0 1", "2 1 1 2"])
+def test_cls_that_tools_read_in_two_ways_is_refused(save, labels):
+    with pytest.raises(InputError, match=r"GSEA.*Write the class names"):
+        read_dataset(save("m.gct", GCT), save("m.cls", f"4 2 1\n#MUT WT\n{labels}\n"))
+
+
+def test_cls_of_names_in_any_order_or_of_numbers(save):
+    cls = save("m.cls", "4 2 1\n#MUT WT\nwt mut mut wt\n")
+    assert read_dataset(save("m.gct", GCT), cls).groups.tolist() == ["WT", "MUT", "MUT", "WT"]
+    cls = save("m.cls", "#numeric\n#Dose\n0 2.5 5 10\n")
+    assert read_dataset(save("m.gct", GCT), cls, trend=True).groups.tolist() == [0, 2.5, 5, 10]
+
+
+def test_gct_metadata_is_never_measured(save, sheet):
+    text = (
+        "#1.3\n2 | 2 | 2 | 2\nid | symbol | mass | S1 | S3\n"
+        "arm | na | na | x | y\nwell | na | na | 1 | -666\n"
+        "7 | A | 50 | 1 | 2\n9 | B | 60 | 3 | 4\n"
+    )
+    path = save("m.gct", text)
+    own = read_dataset(path, group="arm", covariates=["well"], feature_column="symbol")
+    assert own.data.to_dict("index") == {"A": {"S1": 1, "S3": 2}, "B": {"S1": 3, "S3": 4}}
+    np.testing.assert_array_equal(own.samples["well"], [1, np.nan])
+    for labels in sheet, save("m.cls", "2 2 1\n# a b\n0 1\n"):
+        dataset = read_dataset(path, labels, group="group" if labels == sheet else None)
+        assert dataset.data.to_numpy().tolist() == [[1, 2], [3, 4]]
+    for end in "9", "well", "7":
+        with pytest.raises(InputError, match=r"truncated|no rows"):
+            read_dataset(save("m.gct", text[: text.index(end)]), group="arm")
 
 
 def test_gct_and_cls_must_have_their_declared_sizes(save):
@@ -149,8 +204,44 @@ def test_worksheet_of_samples_is_not_taken_for_the_matrix(tmp_path):
     values = [["gene", "S1", "S2"], *([f"G{i}", i, i] for i in range(5))]
     path = workbook(tmp_path / "book.xlsx", samples=samples, values=values)
     assert read_dataset(path, path, group="group").data.shape == (5, 2)
-    with pytest.raises(InputError, match="--samples"):
+    with pytest.raises(InputError, match="samples="):
         read_dataset(path, group="group")
+
+
+def test_hidden_worksheet_is_read_only_by_name(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "m.xlsx") as book:
+        old, new = book.add_worksheet("old"), book.add_worksheet("new")
+        for page, value in (old, 1), (new, 2):
+            page.write_row(0, 0, ["gene", "S1"])
+            page.write_row(1, 0, ["A", value])
+        new.activate()
+        old.hide()
+    for worksheet, value in (None, 2), ("old", 1):
+        with pytest.warns(UserWarning, match="read worksheet"):
+            assert read_matrix(path, worksheet=worksheet).loc["A", "S1"] == value
+
+
+@pytest.mark.parametrize("name", ["m.xlsx", "m.parquet"])
+def test_gzipped_binary_table(save, tmp_path, name):
+    path, frame = tmp_path / name, pd.DataFrame({"S1": [1.5]}, ["A"])
+    frame.to_excel(path) if name.endswith("xlsx") else frame.to_parquet(path)
+    assert read_matrix(save(f"{name}.gz", gzip.compress(path.read_bytes()))).equals(frame)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("m.RData.gz", "R data file"),
+        ("GSE1_RAW.tar.gz", "archive"),
+        ("m.biom", "biom convert"),
+        ("m.tsv", "Add .gz"),
+    ],
+)
+def test_other_formats_are_named(save, sheet, name, message):
+    path = save(name, gzip.compress(bytes(99)))
+    for files in (path, sheet), (sheet, path):
+        with pytest.raises(InputError, match=message):
+            read_dataset(*files, group="group")
 
 
 def test_tab_separated_file_named_xls(save):

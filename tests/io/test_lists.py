@@ -23,8 +23,10 @@ def test_bad_gmt(save, text, message):
         "007 | A /// B\np2 | ---\np3 | C\n",
         "probe,gene\n007,A\n007,B\np2,NA\np3,C\n",
         "#ID = the probe\nID | Title | Gene Symbol\n007 | x | A /// B\np2 | y | \np3 | z | C\n",
+        "ID | GENE | GENE_NAME | GENE_SYMBOL\n007 | 1 | a | A /// B\np3 | 3 | c | C\n",
+        "ID | gene_assignment\n007 | N1 // A // a /// N2 // A /// N3 // B\np3 | N // C\n",
     ],
-    ids=["no header", "long form", "GEO platform"],
+    ids=["no header", "long form", "GEO platform", "Agilent", "Affymetrix"],
 )
 def test_gene_map(save, text):
     genes = read_gene_map(save("map.txt", text))

@@ -45,7 +45,7 @@ def test_sheet_layouts(save, text):
         ("id,group\nS1,a\nS2,b\nS1,b\n", "s.csv: the sample 'S1' is repeated"),
         ("id,group\nS1,Tumor\nS2,tumor\nS3,tumor \nS4,x\n", "'Tumor', 'tumor' look like"),
         ("id,group\ns1,a\ns1 ,b\nS3,a\n", "more than one way"),
-        ("id,mate,group\nS1,S2,a\nS2,S1,b\n", "both 'id' and 'mate'.*--id-column"),
+        ("id,mate,group\nS1,S2,a\nS2,S1,b\n", "both 'id' and 'mate'.*id_column="),
         ("id,group\nS1,\nS2,NA\n", "no sample of the matrix has a label"),
         ('id,group\nS1,a\nS2,"b\nS3,a\nS4,b\n', "line 3.*quote"),
     ],
@@ -120,9 +120,91 @@ def test_numbered_samples_are_not_confused_with_numbered_genes(save):
     with pytest.raises(InputError, match="no sample names in common"):
         groups_of(save, "id,group,age\nT1,a,20\nT2,b,21\n", tall)
     square = "id,3,2,1\n1,0,0,0\n2,0,0,0\n3,0,0,0\n"
-    with pytest.raises(InputError, match="--samples-in"):
+    with pytest.raises(InputError, match="samples_in="):
         groups_of(save, sheet, square)
     assert groups_of(save, sheet, square, samples_in="rows").index.tolist() == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize("counter", ["", "X", "index", "Unnamed: 0", "order"])
+@pytest.mark.parametrize("spell", ["{}", "{:02}"])
+def test_a_sheets_row_numbers_do_not_beat_its_sample_column(save, counter, spell):
+    samples = [*np.random.default_rng(0).permutation(15) + 1, 17]
+    matrix = "gene," + ",".join(map(str, range(1, 17))) + "\nA" + ",1" * 16 + "\n"
+    rows = (f"{row},{spell.format(x)},{x % 2}\n" for row, x in enumerate(samples, 1))
+    groups = groups_of(save, f"{counter},sample,group\n" + "".join(rows), matrix)
+    assert groups.to_dict() == {str(x): str(x % 2) for x in range(1, 16)}
+
+
+@pytest.mark.parametrize(
+    "text", [",sample,group\n1,S3,a\n2,S1,b\n3,S2,a\n", "cage,mouse,group\n1,3,a\n2,1,b\n3,9,a\n"]
+)
+def test_numbers_that_may_not_be_names_are_refused(save, text):
+    with pytest.raises(InputError, match="id_column="):
+        groups_of(save, text, "gene,1,2,3\nA,1,2,3\n")
+
+
+def test_a_matrixs_row_numbers_do_not_beat_its_sample_column(save):
+    matrix = ",sample,A\n1,3,30\n2,1,10\n3,9,90\n"
+    sheet = save("s.csv", "id,group\n1,a\n2,a\n3,b\n")
+    data = read_dataset(save("m.csv", matrix), sheet, group="group").data
+    assert data.loc["A"].to_dict() == {"3": 30, "1": 10}
+
+
+def test_a_sheet_with_a_row_for_each_lane(save):
+    rows = [f"s{i},L{lane},{'aabb'[i - 1]}\n" for i in (1, 2, 3, 4) for lane in range(4)]
+    text = "sample,lane,group\n" + "".join(rows)
+    assert groups_of(save, text).tolist() == ["a", "a", "b", "b"]
+    with pytest.raises(InputError, match="'s1' is repeated, and its rows differ in 'lane'"):
+        groups_of(save, text, labels=["lane"])
+
+
+@pytest.mark.parametrize("layout", ["columns", "rows", "label column", "label row"])
+@pytest.mark.parametrize(("label", "compare"), [("", []), ("NA", []), ("QC", ["a", "b"])])
+def test_repeated_samples_matter_only_if_they_are_compared(save, layout, label, compare):
+    frame = pd.DataFrame({"group": ["a", label, "b", label], "A": [1, 2, 3, 4]})
+    frame.index = pd.Index(["S1", "POOL", "S2", "POOL"], name="sample")
+    sheet = None if "label" in layout else save("s.csv", frame[["group"]].to_csv())
+    frame = frame if sheet is None else frame[["A"]]
+    path = save("m.csv", (frame if layout in ("rows", "label column") else frame.T).to_csv())
+    dataset = read_dataset(path, sheet, group="group", compare=compare)
+    assert dataset.data.loc["A"].to_dict() == {"S1": 1, "S2": 3}
+    if compare:
+        with pytest.raises(InputError, match="'POOL' is repeated"):
+            read_dataset(path, sheet, group="group")
+
+
+@pytest.mark.parametrize(
+    "wrap", ["{}_counts", "TPM.{}", "/out/{}/quant.sf", "{}.genes.results", "D..runs.{}.raw"]
+)
+def test_a_tools_prefix_or_suffix(save, wrap):
+    header = ",".join(wrap.format(name) for name in ["S_1", "S_10", "S_1_b"])
+    groups = groups_of(save, "id,group\nS_10,b\nS_1_b,c\nS_1,a\n", f"gene,{header}\nA,1,2,3\n")
+    assert groups.tolist() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [("P1_tumor,P2_tumor,P1_normal,P2_normal", "values="), ("m_1,m_2,m_3,m_4", "no sample names")],
+)
+def test_a_part_of_a_name_is_not_a_match_if_it_could_be_chance(save, header, message):
+    with pytest.raises(InputError, match=message):
+        groups_of(save, "n,id,group\n1,P1,a\n2,P2,b\n", f"gene,{header}\nA,1,2,3,4\n")
+
+
+@pytest.mark.parametrize("named", [{"compare": ["NA", "EU"]}, {"reference": "NA"}])
+def test_a_group_called_na_can_be_named(save, named):
+    text = "id,group\nS1,NA\nS2,EU\nS3,\nS4,NA\n"
+    assert groups_of(save, text, **named).dropna().to_dict() == {"S1": "NA", "S2": "EU", "S4": "NA"}
+    assert groups_of(save, text).dropna().to_dict() == {"S2": "EU"}
+    in_a_row = save("m.csv", MATRIX + "group,NA,EU,,NA\n")
+    assert read_dataset(in_a_row, group="group", **named).groups.tolist() == ["NA", "EU", "NA"]
+
+
+def test_a_trends_groups_are_numbers(save):
+    text = "id;group\nS1;0,5\nS2;10\nS3;-\nS4;10,0\n"
+    np.testing.assert_array_equal(groups_of(save, text, trend=True), [0.5, 10, np.nan, 10])
+    with pytest.raises(InputError, match="row 'S3', column 'group': 'high'"):
+        groups_of(save, text.replace("-", "high"), trend=True)
 
 
 def test_second_matrix_joins_through_its_own_column_of_the_sheet(save):

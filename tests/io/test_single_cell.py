@@ -1,10 +1,13 @@
+import gzip
+
 import anndata
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 
 from gpudiff import InputError
-from gpudiff.io import read_dataset, read_matrix, single_cell
+from gpudiff.io import formats, read_dataset, read_matrix
 
 
 @pytest.fixture
@@ -35,8 +38,58 @@ def test_h5ad_joins_a_sheet_by_name(h5ad, sheet):
 
 def test_large_h5ad_stays_on_disk(h5ad, monkeypatch):
     assert not read_matrix(h5ad).isbacked
-    monkeypatch.setattr(single_cell, "_LARGEST_LOADED", 10)
+    monkeypatch.setattr(formats.h5ad, "_LARGEST_LOADED", 10)
     assert read_matrix(h5ad).isbacked
+
+
+@pytest.mark.filterwarnings("ignore:.*zarr v")
+def test_gzipped_h5ad_zarr_and_h5_give_the_same_cells(h5ad, save, tmp_path):
+    cells = anndata.read_h5ad(h5ad)
+    cells.write_zarr(tmp_path / "c.zarr")
+    content = h5ad.read_bytes()
+    for path in (
+        tmp_path / "c.zarr",
+        save("c.h5ad.gz", gzip.compress(content)),
+        save("c.h5", content),
+    ):
+        dataset = read_dataset(path, group="state")
+        assert dataset.data.to_df().equals(cells.to_df())
+        assert dataset.groups.dropna().tolist() == ["z", "a", "z"]
+
+
+def test_mudata_gives_its_genes_and_its_shared_labels(h5ad, tmp_path):
+    cells = anndata.read_h5ad(h5ad)
+    with h5py.File(path := tmp_path / "m.h5mu", "w") as file:
+        modalities = {"prot": anndata.AnnData(cells.to_df()[["ENSG2"]]), "rna": cells}
+        anndata.io.write_elem(file, "mod", modalities)
+        anndata.io.write_elem(file, "obs", cells.obs[::-1])
+    assert read_dataset(path, group="state").data.n_vars == 2
+    proteins = read_dataset(path, group="state", modality="prot")
+    assert proteins.groups.dropna().to_dict() == {"S1": "z", "S2": "a", "S3": "z"}
+    with pytest.raises(InputError, match="'prot', 'rna'"):
+        read_matrix(path, modality="atac")
+
+
+@pytest.mark.parametrize("largest", [0, 1e9])
+def test_h5ad_with_guides_among_its_genes(h5ad, monkeypatch, largest):
+    cells = anndata.read_h5ad(h5ad)
+    cells.var["feature_types"] = ["CRISPR Guide Capture", "Gene Expression"]
+    cells.write_h5ad(h5ad)
+    monkeypatch.setattr(formats.h5ad, "_LARGEST_LOADED", largest)
+    dataset = read_dataset(h5ad, group="state")
+    assert dataset.data.to_df().to_dict("list") == {"ENSG2": [1, 3, 5, 7]}
+    assert "left out 'CRISPR Guide Capture' (1 feature)" in dataset.notes[1]
+    guides = read_dataset(h5ad, group="state", modality="crispr guide capture")
+    assert guides.data.var_names.tolist() == ["ENSG1"]
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [{"worksheet": "x"}, {"ignore": ["A"]}, {"samples_in": "columns"}, {"id_column": "donor"}],
+)
+def test_options_for_tables_are_refused(h5ad, keywords):
+    with pytest.raises(InputError, match="does not apply"):
+        read_dataset(h5ad, group="state", **keywords)
 
 
 def test_truncated_h5ad(h5ad):
@@ -60,6 +113,33 @@ def test_10x_folder_or_matrix_file(tenx, sheet):
         dataset = read_dataset(path, sheet, group="group")
         assert dataset.data.to_df().to_dict("list") == {"NA": [5, 0, 0], "B": [6, 0, 7]}
         assert dataset.groups.tolist() == ["b", "a", "a"]
+
+
+@pytest.mark.parametrize(
+    ("matrix", "others"),
+    [
+        ("GSM1_filtered_feature_bc_matrix_matrix.mtx.gz", "GSM1_filtered_feature_bc_matrix_{}.tsv"),
+        ("GSM1_matrix_day[1].mtx", "GSM1_{}_day[1].tsv.gz"),
+        ("GSM1.mtx", "GSM1.{}.tsv"),
+    ],
+)
+def test_10x_files_as_geo_names_them(save, matrix, others):
+    for sample, gene in ("GSM1", "B"), ("GSM10", "other"):
+        save(others.replace("GSM1", sample).format("features"), f"E1 | A\nE2 | {gene}\n")
+        save(others.replace("GSM1", sample).format("barcodes"), "S3\nS2\nS1\n")
+    assert read_matrix(save(matrix, MTX)).var_names.tolist() == ["A", "B"]
+
+
+def test_10x_h5_of_cell_ranger_2(tmp_path):
+    arrays = {"data": [5, 7], "indices": [0, 1], "indptr": [0, 1, 1, 2], "shape": [2, 3]}
+    names = {"genes": ["E1", "E2"], "gene_names": ["A", "B"], "barcodes": ["S1", "S2", "S3"]}
+    with h5py.File(tmp_path / "m.h5", "w") as file:
+        for key, values in (arrays | names).items():
+            file[f"GRCh38/{key}"] = np.array(values, "S" if key in names else int)
+    assert read_matrix(tmp_path / "m.h5").to_df().to_dict("list") == {
+        "A": [5, 0, 0],
+        "B": [0, 0, 7],
+    }
 
 
 @pytest.mark.parametrize(

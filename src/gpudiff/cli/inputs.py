@@ -13,7 +13,7 @@ from gpudiff.correlation.measures import MEASURES
 from gpudiff.correlation.pipeline import METHODS
 from gpudiff.errors import InputError, check_choice, some_of
 from gpudiff.expression.statistics import STATISTICS
-from gpudiff.io import single_cell
+from gpudiff.io import formats
 from gpudiff.study.repeats import Repeats
 
 _PASSED_ON = "compare", "reference", "trend", "layer", "counts"
@@ -60,7 +60,7 @@ def check_combinations(request: Request) -> None:
 def input_paths(request: Request) -> list[Path]:
     given = request.files | request.method | request.output
     names = ("matrix", "other", "samples", "pairs", "gene_sets", "gene_map")
-    return [file for name in names if name in given for file in single_cell.files_of(given[name])]
+    return [file for name in names if name in given for file in formats.files_of(given[name])]
 
 
 def read_inputs(request: Request) -> Inputs:
@@ -72,6 +72,8 @@ def read_inputs(request: Request) -> Inputs:
     dataset = io.read_dataset(
         **request.files,
         compare=design.get("compare", ()),
+        reference=design.get("reference"),
+        trend=design.get("trend", False),
         labels=list(labels.values()),
         covariates=covariates,
     )

@@ -63,10 +63,17 @@ class RunFiles(Outputs):
         with self.stage(self.paths[kind]) as draft:
             write(draft)
 
-    def report(self, result: Any, enrichment: Any = None) -> None:
+    def report(
+        self, result: Any, enrichment: Any = None, read: dict[str, Any] | None = None, **more: Any
+    ) -> None:
+        """``read`` holds the input files by role, and ``more`` the other keywords of `render`."""
         from gpudiff.report import render
 
-        self.file("report", lambda draft: draft.write_text(render(result, enrichment), "utf-8"))
+        named = {
+            kind: x for kind, x in self.paths.items() if kind in ("table", "significant_pairs")
+        }
+        page = render(result, enrichment, files=named | (read or {}), **more)
+        self.file("report", lambda draft: draft.write_text(page, "utf-8"))
 
     def record(self, result: Any, **more: Any) -> None:
         record = result.record | more

@@ -1,8 +1,8 @@
 """Read omics tables as their sources publish them, and write results safely."""
 
+from gpudiff.io.dataset import Dataset, read_dataset, read_matrix
 from gpudiff.io.export.writing import write_table
 from gpudiff.io.lists import read_gene_map, read_gmt, read_pairs
-from gpudiff.io.loading import Dataset, read_dataset, read_matrix
 
 __all__ = [
     "Dataset",

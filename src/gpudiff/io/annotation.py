@@ -17,19 +17,27 @@ _FEATURE_PROPERTY = _any_of(r"""
     total sum mean average basemean logfc log2foldchange pvalue padj fdr
 """)
 _SAMPLE_ID = _any_of(r"(sample|patient|subject|donor)(id|name|number|no)? id barcode")
+_ROW_NUMBER = _any_of(r"x1? v1 unnamed0 1 idx index row(number|names?|id)? no nr")
+# The headers that tools give to the two columns into which a table was melted.
+_FEATURE_KIND = _any_of(r"""
+    (assay|analyte|metabolite|compound|peptide|marker|taxon|taxa|asv|variable|key)(id|name)?
+""")
+_VALUE = _any_of(r"""
+    values? counts? npx intensity abundance expression expr concentration quantity area tpm fpkm cpm
+""")
 _SAMPLE_PROPERTY = _any_of(r"""
     idx index row(number)? no (run|injection)?order batch(id)? plate run rep(licate)?
     age(years|atdiagnosis)? sex gender bmi weight height time(point)? days? dose
-    class group label condition status stage grade librarysize
+    class group label condition status stage grade librarysize site diagnosis treatment
+    years? months? (sequencing|read)?depth (total|n|num)?reads latitude longitude
 """)
-# Counters that HTSeq and STAR write among the genes.
+# HTSeq's counters start with "__". These are its older ones, DEXSeq's and STAR's.
 _READ_COUNTER = _any_of(r"""
-    __(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)
+    X?__[A-Za-z]\w* no_feature ambiguous too_low_aQual not_aligned alignment_not_unique
+    _(ambiguous(_readpair_position)?|empty|lowaqual|notaligned)
     N_(unmapped|multimapping|noFeature|ambiguous)
 """)
 _PUNCTUATION = re.compile(r"[\W_]+")
-
-MAXQUANT_PREFIX = "LFQ intensity "
 
 
 def _is(pattern: re.Pattern[str], name: str) -> bool:
@@ -46,6 +54,23 @@ def is_feature_property(name: str) -> bool:
 
 def is_sample_id(name: str) -> bool:
     return _is(_SAMPLE_ID, name)
+
+
+def is_sample_name(name: str) -> bool:
+    """Whether a column says that it names samples, and not patients, who may have several."""
+    return is_sample_id(name) and "sample" in name.lower()
+
+
+def is_row_number(name: str) -> bool:
+    return not name.strip(" #") or _is(_ROW_NUMBER, name)
+
+
+def is_feature_kind(name: str) -> bool:
+    return (is_feature_id(name) and not is_sample_id(name)) or _is(_FEATURE_KIND, name)
+
+
+def is_value(name: str) -> bool:
+    return _is(_VALUE, name)
 
 
 def is_sample_property(name: str) -> bool:

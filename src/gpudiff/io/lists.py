@@ -1,6 +1,5 @@
 """Read lists of names: gene sets, a map from probes to genes, and pairs to test."""
 
-import re
 from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
@@ -8,12 +7,16 @@ from pathlib import Path
 import pandas as pd
 
 from gpudiff.errors import InputError, some_of
-from gpudiff.io import source
-from gpudiff.io.cells import MISSING_LABELS
-from gpudiff.io.formats import read_table
-from gpudiff.io.layout import find_delimiter, split
+from gpudiff.io.formats import read_sheet
+from gpudiff.io.parsing import source
+from gpudiff.io.parsing.cells import MISSING_LABELS
+from gpudiff.io.parsing.declared import headers
+from gpudiff.io.parsing.layout import find_delimiter, split
 
-_SYMBOL_COLUMN = re.compile(r"(gene|hugo|hgnc)?[ ._]?symbols?|gene([ ._]?name)?", re.IGNORECASE)
+# Likeliest first: Agilent's GENE is a number, and its GENE_NAME a description.
+_GENE_COLUMNS = headers(
+    "(gene|hugo|hgnc|mgi)? ?symbols?", "gene assignment", "(external )?gene ?name", "gene"
+)
 
 
 def read_gmt(path: str | PathLike[str]) -> dict[str, list[str]]:
@@ -62,10 +65,11 @@ def read_gene_map(path: str | PathLike[str]) -> "pd.Series[str]":
     Series
         Genes, indexed by feature. A feature with several genes is repeated.
     """
-    table = read_table(Path(path), all_text=True)
+    table = read_sheet(Path(path))
     if len(table.names) < 2:
         raise InputError(f"{path} needs two columns: the feature, then its gene.")
-    headed = [i for i, name in enumerate(table.names) if i and _SYMBOL_COLUMN.fullmatch(name)]
+    titles = list(enumerate(table.names))[1:]
+    headed = [i for kind in _GENE_COLUMNS for i, name in titles if kind.fullmatch(name.strip())]
     if not headed and len(table.names) > 2:
         raise InputError(f"{path} has {len(table.names)} columns. Head the genes' one 'symbol'.")
     # An unfamiliar first line may be data. If it is a header, it maps a name that no feature has.
@@ -76,10 +80,15 @@ def read_gene_map(path: str | PathLike[str]) -> "pd.Series[str]":
     pairs = [
         (feature, gene)
         for feature, cell in zip(features, cells, strict=True)
-        for gene in map(str.strip, cell.split("///"))
+        for gene in dict.fromkeys(map(_symbol, cell.split("///")))
         if gene not in MISSING_LABELS and gene != "---"
     ]
     return pd.Series([gene for _, gene in pairs], [name for name, _ in pairs], str, "gene")
+
+
+def _symbol(entry: str) -> str:
+    """Affymetrix's gene_assignment has entries like ``NM_000546 // TP53 // tumor protein``."""
+    return entry.split(" // ")[:2][-1].strip()
 
 
 def read_pairs(

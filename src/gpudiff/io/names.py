@@ -12,7 +12,8 @@ from gpudiff.errors import InputError, some_of
 
 _PREFIX = re.compile(r"^lfq[ ._]intensity[ ._]")
 _FILE_ENDING = re.compile(
-    r"([._-]?(aligned|sortedbycoord|out|sorted|dedup|markdup))*\.(bam|sam|cram|cel)(\.gz)?$"
+    r"([._-]?(aligned|sortedbycoord|out|sorted|dedup|markdup))*"
+    r"(\.(bam|sam|cram|cel|fastq|fq|sf|idat|raw|mzml|mzxml|d|wiff2?|dia|htrms|cdf))+(\.gz)?[/\\]?$"
 )
 _PUNCTUATION = re.compile(r"[\W_]")
 _R_PREFIX = re.compile(r"^x(?=[\d.])")
@@ -92,6 +93,10 @@ def _by_key(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[s
 def _opposite_signs(a: str, b: str) -> bool:
     """R would write both CD4+ and CD4- as "CD4.", but they are not each other."""
     return any({x, y} == {"+", "-"} for x, y in zip(a.strip(), b.strip(), strict=False))
+
+
+def words_of(name: str) -> tuple[str, ...]:
+    return tuple(filter(None, _PUNCTUATION.split(fold(name))))
 
 
 def positions_of(name: str, choices: Sequence[str]) -> list[int]:

@@ -1,0 +1,84 @@
+"""GEO series matrices, whose ``!Sample_`` lines are a sample sheet."""
+
+import re
+from pathlib import Path
+
+from gpudiff._core.notes import Wording
+from gpudiff.errors import InputError
+from gpudiff.io.hints import option
+from gpudiff.io.names import fold
+from gpudiff.io.parsing import layout, source
+from gpudiff.io.parsing.declared import Declared
+from gpudiff.io.parsing.grid import Grid, TextGrid
+from gpudiff.io.parsing.table import Table
+
+_KEY = re.compile(r'\ufeff?"?!(Series_|Sample_|series_matrix_table_begin)([^\t,;"]*)"?(.?)')
+_END = "!series_matrix_table_end"
+_NO_TABLE = Wording(
+    "geo_without_values",
+    "{path} is a GEO series matrix with no table of values, as is usual for sequencing. Download "
+    "the series' supplementary file of counts, and give this one as its {option}.",
+)
+
+
+def is_series(grid: Grid) -> bool:
+    if grid.top[0][0].startswith(("^DATABASE", "^SERIES")) and "GSE" in grid.path.name:
+        raise InputError(f"{grid.path} is a GEO SOFT file. Download the series matrix instead.")
+    return isinstance(grid, TextGrid) and any(map(_KEY.match, (row[0] for row in grid.top[:3])))
+
+
+def read(grid: Grid) -> Table | None:
+    if not (isinstance(grid, TextGrid) and is_series(grid)):
+        return None
+    path = grid.path
+    sheet, delimiter, offset = read_header(path)
+    head = layout.first_lines(path, offset)
+    if any(_END in line for line, _ in head[:2]):
+        raise InputError(_NO_TABLE(path=str(path), option=option("samples")))
+    if not head:
+        raise source.cut_short(path, "it ends above its table")
+    found = layout.declared_at(path, delimiter, layout.split(head[0][0], delimiter), head[0][1])
+    found.last_line = _END.encode()
+    table = grid.read(found)
+    samples = range(1, len(table.names))
+    table.declared = Declared("GEO", "columns", samples, feature_names=0, sheet=sheet)
+    return table
+
+
+def read_header(path: Path) -> tuple[Table, str, int]:
+    """The sample sheet, the delimiter, and the byte at which the table starts."""
+    records: list[str] = []
+    offset, delimiter = 0, "\t"
+    for line in source.lines(path):
+        offset += len(line.encode())
+        if key := _KEY.match(line):
+            if key[1].endswith("begin"):
+                break
+            delimiter = key[3] if key[1] == "Sample_" and key[3] in (",", ";") else delimiter
+            records.append(line.rstrip("\r\n"))
+        elif records and records[-1].count('"') % 2:  # A line end within a quoted cell
+            records[-1] += " " + line.rstrip("\r\n")
+    rows = [layout.split(record, delimiter) for record in records]
+    return _sheet(path, [row for row in rows if row[0].startswith("!Sample_")]), delimiter, offset
+
+
+def _sheet(path: Path, rows: list[list[str]]) -> Table:
+    """Each of GEO's fields is a column, and so is each kind of characteristic."""
+    if len(set(map(len, rows))) != 1:
+        raise source.cut_short(path, "its !Sample_ lines are missing or of unequal length")
+    columns: dict[tuple[str, bool], list[str]] = {}
+    for key, *cells in rows:
+        for sample, cell in enumerate(cells):
+            name, value = key.removeprefix("!Sample_"), cell
+            # Samples may list their characteristics in different orders.
+            if is_characteristic := name.startswith("characteristics") and ":" in cell:
+                name, value = map(str.strip, cell.split(":", 1))
+                name += "_ch2" if key.endswith("_ch2") else ""
+            if (name, is_characteristic) not in columns:
+                columns[name, is_characteristic] = [""] * len(cells)
+            column = columns[name, is_characteristic]
+            column[sample] = "; ".join(filter(None, (column[sample], value)))
+    # The submitter's "status" is the one that a user means, and not GEO's date of release.
+    taken = {fold(name) for name, is_characteristic in columns if is_characteristic}
+    names = [f"Sample_{x}" if fold(x) in taken and not own else x for x, own in columns]
+    return Table.of_columns(path, names, list(columns.values()))

@@ -1,0 +1,26 @@
+"""What a cell's text means: a number, a missing value or a word."""
+
+import re
+
+# "None", "null" and "-" are missing among numbers, but as labels they are a treatment,
+# a genotype and a receptor status. "Filtered" is Spectronaut's "not quantified".
+MISSING_LABELS = frozenset(
+    {"", "NA", "N/A", "n/a", "na", "n.a.", "NaN", "nan", "NULL", "<NA>", "#N/A", ".", "?", "--"}
+    | {"'--", "[Not Available]", "[Not Applicable]", "[Not Evaluated]", "[Unknown]"}
+    | {"[Pending]", "[Discrepancy]"}
+)
+MISSING_VALUES = (
+    MISSING_LABELS | {"None", "none", "null", "Null", "NAN", "N.A.", "-"} | {"Filtered"}
+)
+
+NUMBER = r"^[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|(?i:inf|infinity))$"
+_NUMBER = re.compile(NUMBER)
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is a number, with either decimal mark."""
+    return bool(_NUMBER.match(cell.strip().replace(",", ".")))
+
+
+def is_word(cell: str) -> bool:
+    return cell.strip() not in MISSING_VALUES and not is_number(cell)

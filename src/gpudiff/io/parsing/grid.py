@@ -1,0 +1,86 @@
+"""A text file, worksheet or Parquet file as rows of cells, for a format to make sense of."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from gpudiff.io.parsing import layout, source
+from gpudiff.io.parsing.delimited import read_delimited
+from gpudiff.io.parsing.header import find_header, n_filled
+from gpudiff.io.parsing.table import Table
+
+
+@dataclass
+class Grid:
+    """``expected`` column names help to find the header, and are kept as text."""
+
+    path: Path
+    expected: Collection[str] = ()
+    all_text: bool = False
+    decimal: str | None = None
+
+    @cached_property
+    def top(self) -> list[list[str]]:
+        """The first of `rows`."""
+        raise NotImplementedError
+
+    @cached_property
+    def header_at(self) -> int:
+        return find_header(self.top, self.expected)
+
+    @property
+    def header(self) -> list[str]:
+        return self.top[self.header_at]
+
+    def rows(self) -> Iterator[list[str]]:
+        """Every row that is not blank."""
+        raise NotImplementedError
+
+    def table(self) -> Table:
+        """The table under the header."""
+        return self.table_under(self.header_at + 1, self.header)
+
+    def table_under(self, n_rows: int, names: list[str], shortest: int | None = None) -> Table:
+        """The table after the first rows. Its own may stop after ``shortest`` fields."""
+        raise NotImplementedError
+
+    def table_of(self, names: list[str], rows: list[list[str]]) -> Table:
+        """A table of rows that a format has picked out."""
+        return Table.of_rows(self.path, names, rows, "\t", self.decimal)
+
+
+class TextGrid(Grid):
+    @cached_property
+    def _head(self) -> list[tuple[str, int]]:
+        return layout.first_lines(self.path)
+
+    @cached_property
+    def delimiter(self) -> str:
+        return layout.find_delimiter([line for line, _ in self._head])
+
+    @cached_property
+    def top(self) -> list[list[str]]:
+        return [layout.split(line, self.delimiter) for line, _ in self._head]
+
+    def rows(self) -> Iterator[list[str]]:
+        return (layout.split(line, self.delimiter) for line, _ in layout.filled_lines(self.path))
+
+    def table(self) -> Table:
+        body = [row for row in self.top[self.header_at + 1 :] if n_filled(row)]
+        offset = self._head[self.header_at][1]
+        return self.read(layout.fit_header(self.path, self.delimiter, self.header, offset, body))
+
+    def table_under(self, n_rows: int, names: list[str], shortest: int | None = None) -> Table:
+        ends = (
+            end for row, (_, end) in enumerate(layout.filled_lines(self.path), 1) if row == n_rows
+        )
+        if (offset := next(ends, None)) is None:
+            raise source.cut_short(self.path, "it ends above its table")
+        return self.read(layout.declared_at(self.path, self.delimiter, names, offset, shortest))
+
+    def table_of(self, names: list[str], rows: list[list[str]]) -> Table:
+        return Table.of_rows(self.path, names, rows, self.delimiter, self.decimal)
+
+    def read(self, found: layout.Layout) -> Table:
+        return read_delimited(self.path, found, self.expected, self.all_text, self.decimal)

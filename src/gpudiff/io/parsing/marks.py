@@ -1,0 +1,82 @@
+"""Decimal and thousands marks. Where 2.100 could be 2.1 or 2100, the user must say which."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gpudiff.io.parsing.cells import MISSING_VALUES, NUMBER, is_number
+
+_GROUPED = r"^[-+]?[1-9][0-9]{0,2}([.,' \x{a0}\x{202f}][0-9]{3})+([.,][0-9]*)?$"
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_SMALL_WHOLE = re.compile(r"[-+]?[1-9]\d{0,2}")
+
+
+@dataclass
+class Marks:
+    decimal: str = "."
+    is_stated: bool = False
+    """Whether the user gave the decimal mark. Only then may other marks group thousands."""
+    is_unusual: bool = False
+    """Whether it is a comma in a file whose delimiter does not call for one."""
+    written: list[Sequence[str]] = field(default_factory=list)
+    """Some rows as the file spells them, since a parsed 2.100 is just 2.1."""
+
+    @classmethod
+    def of_cells(cls, cells: Iterable[str], delimiter: str, stated: str | None) -> "Marks":
+        """The decimal mark is the one that more of these cells hold."""
+        if stated is not None:
+            return cls(stated, is_stated=True)
+        numbers = "".join(filter(is_number, cells)) if delimiter != "," else ""
+        decimal = max(".,", key=numbers.count)
+        return cls(decimal, is_unusual=decimal == "," and delimiter != ";")
+
+    def settles(self, cell: str) -> bool:
+        """Whether a cell is a number whose mark cannot group thousands, such as 0.5."""
+        return self.decimal in cell and is_number(cell) and not _EITHER.fullmatch(cell.strip())
+
+    def doubtful(self, columns: Sequence[int], values: NDArray[np.float64]) -> str | None:
+        """A number such as 2.100, if all the marked ones are like it, and others are like 950."""
+        example, has_whole = None, False
+        for row in () if self.is_stated else self.written:
+            for cell in (row[column].strip() for column in columns if column < len(row)):
+                if self.decimal not in cell:
+                    has_whole = has_whole or bool(_SMALL_WHOLE.fullmatch(cell))
+                elif _EITHER.fullmatch(cell):
+                    example = example or cell
+                elif is_number(cell):
+                    return None
+        if example is None or not (has_whole or self.is_unusual):
+            return None
+        # The rows above are a sample, and any other value may settle it.
+        fractional = np.abs(values[np.isfinite(values) & (values != np.round(values))])
+        settling = (fractional < 1) | (fractional > 1000) | (fractional != fractional.round(3))
+        return None if settling.any() else example
+
+    def for_arrow(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Spell cells as Arrow reads numbers, with null for a missing value."""
+        cells = _tidied(cells)
+        if self.is_stated:
+            group = "[" + ".,".replace(self.decimal, "") + r"' \x{a0}\x{202f}]"
+            grouped = f"^[-+]?[1-9][0-9]{{0,2}}({group}[0-9]{{3}})+([{self.decimal}][0-9]*)?$"
+            plain = pc.replace_substring_regex(cells, group, "")
+            cells = pc.if_else(pc.match_substring_regex(cells, grouped), plain, cells)
+        if self.decimal == ",":
+            # Beside decimal commas, a point must not pass as a decimal mark.
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "_"), ",", ".")
+        return cells
+
+
+def look_like_numbers(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Whether each cell is a number with marks of any kind, or null if it is missing."""
+    return pc.match_substring_regex(_tidied(cells), NUMBER.replace(r"\.", "[.,]") + "|" + _GROUPED)
+
+
+def _tidied(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    cells = pc.utf8_trim_whitespace(cells)
+    missing = pc.is_in(cells, pa.array(list(MISSING_VALUES)))
+    return pc.replace_substring(pc.if_else(missing, None, cells), "\N{MINUS SIGN}", "-")

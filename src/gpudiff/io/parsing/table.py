@@ -1,0 +1,219 @@
+"""A file's cells under its header, before anything is known of what they stand for."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gpudiff._core.notes import Wording
+from gpudiff.errors import InputError, counted, some_of
+from gpudiff.io.hints import option
+from gpudiff.io.parsing.cells import NUMBER
+from gpudiff.io.parsing.declared import Declared
+from gpudiff.io.parsing.marks import Marks, look_like_numbers
+
+_TWO_READINGS = Wording(
+    "decimals_or_thousands",
+    "{path}: in numbers such as {cell!r}, {mark!r} could mark decimals or thousands. Give the "
+    "decimal mark with {option}: {mark!r} for decimals, or {other!r} for thousands.",
+)
+_NOT_PLAIN = Wording(
+    "not_a_plain_number",
+    "{place} is not a number. Write plain numbers or, if it has thousands separators, give the "
+    "decimal mark with {option}.",
+)
+
+
+@dataclass
+class Table:
+    """Columns go by position, since headers repeat.
+
+    The rows lie in ``pieces``. In each, a column is numeric if it was parsed so, and else text.
+    """
+
+    path: Path
+    names: list[str]
+    pieces: list[pa.Table]
+    marks: Marks = field(default_factory=Marks)
+    notes: list[str] = field(default_factory=list)
+    declared: Declared = field(default_factory=Declared)
+
+    def __post_init__(self) -> None:
+        self.pieces = [_without_blank_rows(piece) for piece in self.pieces]
+        if not len(self):
+            raise InputError(f"{self.path} has no rows under its header. Save it again.")
+        kept = [
+            column
+            for column, name in enumerate(self.names)
+            if name.strip() or not all(_blank(piece[column]).all() for piece in self.pieces)
+        ]
+        if len(kept) < len(self.names):
+            self.names = [self.names[column] for column in kept]
+            self.pieces = [piece.select(kept) for piece in self.pieces]
+            rows = self.marks.written
+            self.marks.written = [[row[c] for c in kept if c < len(row)] for row in rows]
+
+    @classmethod
+    def of_columns(cls, path: Path, names: Sequence[str], columns: Sequence[Sequence[str]]) -> Self:
+        arrays = [pa.array(column, pa.string()) for column in columns]
+        return cls(path, list(names), [pa.table(arrays, names=list(names))])
+
+    @classmethod
+    def of_rows(
+        cls,
+        path: Path,
+        names: list[str],
+        rows: list[list[str]],
+        delimiter: str,
+        decimal: str | None,
+    ) -> Self:
+        """Rows of text, which may stop before their last empty cells."""
+        rows = [(row + [""] * len(names))[: len(names)] for row in rows]
+        marks = Marks.of_cells((x for row in rows[:200] for x in row[1:200]), delimiter, decimal)
+        marks.written += rows
+        arrays = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
+        return cls(path, names, [pa.table(arrays, names=names)] if rows else [], marks)
+
+    def __len__(self) -> int:
+        return sum(piece.num_rows for piece in self.pieces)
+
+    def text(self, column: int) -> list[str]:
+        """A column's cells as written."""
+        parts = (piece[column].cast(pa.string()).fill_null("") for piece in self.pieces)
+        return [cell for part in parts for cell in part.to_numpy()]
+
+    def row(self, row: int) -> list[str]:
+        """A row's cells as written."""
+        for piece in self.pieces:
+            if row < piece.num_rows:
+                break
+            row -= piece.num_rows
+        return [column[row].cast(pa.string()).as_py() or "" for column in piece.columns]
+
+    def codes(self, column: int) -> tuple[NDArray[np.intp], list[str]]:
+        """Each row's place among a column's distinct cells, and those in order of appearance."""
+        parts = [piece[column].cast(pa.string()).fill_null("") for piece in self.pieces]
+        cells = pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string())
+        distinct = cells.unique()
+        return pc.index_in(cells, distinct).to_numpy().astype(np.intp), distinct.to_pylist()
+
+    def note_left_out(self, noun: str, names: Sequence[str], reason: str) -> None:
+        if names:
+            self.notes.append(
+                f"Left out {counted(len(names), noun)} of {self.path.name} ({reason}): "
+                f"{some_of((name[:60] for name in names), 8)}."
+            )
+
+    def leave_out(self, rows: Sequence[int], names: Sequence[str], reason: str) -> None:
+        """Drop some rows and say so. ``names`` are those of all the rows."""
+        self.note_left_out("row", [names[row] for row in rows], reason)
+        self.drop_rows(rows)
+
+    def drop_rows(self, rows: Sequence[int] | NDArray[np.intp]) -> None:
+        keep = np.ones(len(self), dtype=bool)
+        keep[np.asarray(rows, np.intp)] = False
+        masks = np.split(keep, np.cumsum([piece.num_rows for piece in self.pieces])[:-1])
+        self.pieces = [
+            piece if mask.all() else piece.filter(mask)
+            for piece, mask in zip(self.pieces, masks, strict=True)
+        ]
+
+    def census(self, columns: Sequence[int]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """For each column, whether it holds any number, and whether it holds any word."""
+        numbers, words = np.zeros((2, len(columns)), dtype=bool)
+        for piece, _, parsed, unparsed in self._split(columns):
+            numbers[parsed] = True
+            if unparsed:
+                matches = look_like_numbers(_end_to_end(piece, unparsed))
+                for found, cells in ((numbers, matches), (words, pc.invert(matches))):
+                    by_column = cells.fill_null(False).to_numpy().reshape(len(unparsed), -1)
+                    found[unparsed] |= by_column.any(axis=1)
+        return numbers, words
+
+    def numbers(self, columns: Sequence[int], row_names: Sequence[str]) -> NDArray[np.float64]:
+        """The columns as a rows x columns array. A word is an error, at the row so named."""
+        values = np.empty((len(self), len(columns)))
+
+        def fill(piece: pa.Table, start: int, parsed: list[int], unparsed: list[int]) -> None:
+            rows = values[start : start + piece.num_rows]
+            if unparsed:
+                cells = self.marks.for_arrow(_end_to_end(piece, unparsed))
+                try:
+                    flat = cells.cast(pa.float64()).to_numpy()
+                except pa.ArrowInvalid:
+                    first = pc.index(pc.match_substring_regex(cells, NUMBER), False).as_py()
+                    position, row = divmod(first, piece.num_rows)
+                    column = columns[unparsed[position]]
+                    raise self._not_a_number(start + row, column, row_names) from None
+                rows[:, _as_slice(unparsed)] = flat.reshape(len(unparsed), -1).T
+            batch_rows = max(256, (1 << 19) // len(columns))
+            for batch in piece.select(parsed).to_batches(batch_rows) if parsed else ():
+                block = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+                rows[: len(block), _as_slice(parsed)] = block
+                rows = rows[len(block) :]
+
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            list(pool.map(lambda part: fill(*part), self._split(columns)))
+        if (cell := self.marks.doubtful(columns, values)) is not None:
+            mark = self.marks.decimal
+            marks = {"mark": mark, "other": ".,".replace(mark, ""), "option": option("decimal")}
+            raise InputError(_TWO_READINGS(path=str(self.path), cell=cell, **marks))
+        return values
+
+    def _split(
+        self, columns: Sequence[int]
+    ) -> Iterator[tuple[pa.Table, int, list[int], list[int]]]:
+        """Yield each piece's chosen columns, its first row, and which are numeric and text."""
+        start, string = 0, pa.string()
+        for whole in self.pieces:
+            if whole.num_rows:
+                piece = whole.select(columns)
+                is_text = np.array([kind == string for kind in piece.schema.types], dtype=bool)
+                parsed, unparsed = np.flatnonzero(~is_text), np.flatnonzero(is_text)
+                yield piece, start, parsed.tolist(), unparsed.tolist()
+                start += piece.num_rows
+
+    def _not_a_number(self, row: int, column: int, row_names: Sequence[str]) -> InputError:
+        cell = self.text(column)[row]
+        place = (
+            f"{self.path}, row {row_names[row][:60]!r}, column {self.names[column]!r}: "
+            f"{cell[:60]!r}"
+        )
+        if sum(map(str.isdigit, cell)) > len(cell) / 2 and cell.strip()[0] not in "<>":
+            return InputError(_NOT_PLAIN(place=place, option=option("decimal")))
+        return InputError(f"{place} is not a number. Correct it, or write NA if it is missing.")
+
+
+def _end_to_end(piece: pa.Table, columns: list[int]) -> pa.ChunkedArray:
+    """The columns as one, so that a wide table costs no more calls than a tall one."""
+    chunks = [chunk for column in columns for chunk in piece[column].chunks]
+    runs = [pa.concat_arrays(chunks[i : i + 256]) for i in range(0, len(chunks), 256)]
+    return pa.chunked_array(runs)
+
+
+def _as_slice(positions: list[int]) -> slice | list[int]:
+    """NumPy copies to a slice several times faster."""
+    is_run = positions[-1] - positions[0] == len(positions) - 1
+    return slice(positions[0], positions[-1] + 1) if is_run else positions
+
+
+def _blank(column: pa.ChunkedArray) -> NDArray[np.bool_]:
+    """Dashes count as blank, so that a rule under the header is not a row."""
+    if column.type == pa.string():
+        return np.asarray(pc.equal(pc.utf8_trim(column, " \t\r\n\xa0-"), "").fill_null(True))
+    return np.asarray(column.is_null())
+
+
+def _without_blank_rows(piece: pa.Table) -> pa.Table:
+    blank = np.ones(piece.num_rows, dtype=bool)
+    for column in range(piece.num_columns):
+        blank &= _blank(piece[column])
+        if not blank.any():
+            return piece
+    return piece.filter(~blank)

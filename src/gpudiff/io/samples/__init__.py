@@ -1,0 +1,1 @@
+"""Cells to a study: which are samples and features, and each sample's labels."""

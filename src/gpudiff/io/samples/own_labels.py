@@ -1,0 +1,135 @@
+"""Tables that hold their samples' labels: in a column beside the values, or in a row."""
+
+from dataclasses import replace
+
+import pandas as pd
+import pyarrow as pa
+
+from gpudiff._core.notes import Wording
+from gpudiff.errors import InputError, some_of
+from gpudiff.io import annotation
+from gpudiff.io.hints import Hints, option
+from gpudiff.io.names import Matching, find_column, positions_of
+from gpudiff.io.parsing.cells import is_number, is_word
+from gpudiff.io.parsing.marks import Marks
+from gpudiff.io.parsing.table import Table
+from gpudiff.io.samples import long, runs
+from gpudiff.io.samples.columns import from_columns, possible_samples, summary_rows
+from gpudiff.io.samples.joining import Join, check_unique
+from gpudiff.io.samples.labelled import Labelled, in_rows, with_sheet
+from gpudiff.io.samples.rows import possible_ids
+from gpudiff.io.samples.variables import is_label
+
+_MOST_TEXT_ROWS = 200
+_NO_LABELS = Wording(
+    "no_labels",
+    "{path} has no column or row {group!r} to take labels from. Give a sample sheet with "
+    "{option}, or choose from {listed}.",
+)
+
+
+def with_own_labels(table: Table, hints: Hints) -> Labelled:
+    if (sheet := table.declared.sheet) is not None:
+        for name in hints.variables:
+            find_column(table.path, name, sheet.names)
+        return with_sheet(table, sheet, hints)
+    side, group = hints.side(table.path, table.declared.samples_in), hints.variables[0]
+    if side != "columns" and positions_of(group, table.names):
+        return _with_label_columns(table, hints)
+    if side != "rows" and positions_of(group, table.text(0)):
+        return _with_label_rows(table, hints)
+    words = table.census(range(len(table.names)))[1]
+    choices = [name for name, has_words in zip(table.names, words, strict=True) if has_words]
+    listed = some_of(choices or table.names, 30)
+    raise InputError(
+        _NO_LABELS(path=str(table.path), group=group, option=option("samples"), listed=listed)
+    )
+
+
+def _with_label_columns(table: Table, hints: Hints) -> Labelled:
+    labels = [find_column(table.path, name, table.names) for name in hints.variables]
+    if (ids := _id_column(table, labels, hints)) is None:
+        ids = _number_rows(table)
+    else:
+        table.notes.append(f"Samples are named by the column {table.names[ids]!r}.")
+    codes, first = table.codes(0)
+    totals = [row for row in summary_rows(first) if annotation.is_total(first[row])]
+    if totals and codes[-1] == totals[0]:
+        table.note_left_out("row", first[-1:], "totals")
+        table.drop_rows([len(table) - 1])
+
+    columns = list(dict.fromkeys([ids, *labels]))
+    said = pd.DataFrame({column: table.text(column) for column in columns}).drop_duplicates()
+    titles = [table.names[column] for column in columns]
+    sheet = Table.of_columns(table.path, titles, [said[column].tolist() for column in columns])
+    sheet.marks = Marks(table.marks.decimal, table.marks.is_stated)
+    joined = Join(sheet, 0, Matching({name: name for name in sheet.text(0)}))
+    return in_rows(table, ids, joined, hints, *labels)
+
+
+def _id_column(table: Table, labels: list[int], hints: Hints) -> int | None:
+    if hints.id_column is not None:
+        return find_column(table.path, hints.id_column, table.names)
+    if table.declared.sample_names is not None:
+        return table.declared.sample_names
+    candidates = [column for column in possible_ids(table, hints) if column not in labels]
+    if named := [c for c in candidates if annotation.is_sample_name(table.names[c])]:
+        return named[0]
+    if (features := long.feature_column(table, hints)) is not None:
+        for column in candidates:
+            is_repeated = len(table.codes(column)[1]) < len(table)
+            if is_repeated and annotation.is_sample_id(table.names[column]):
+                return column
+        raise long.without_samples(table, features)
+    for column in candidates:
+        names = table.codes(column)[1]
+        is_measured = any("." in name and not is_word(name) for name in names)
+        if len(names) > 0.8 * len(table) and not is_measured:
+            return column
+    return None
+
+
+def _number_rows(table: Table) -> int:
+    """Add a column that names the samples by their rows, and return its place."""
+    start = 1
+    for number, piece in enumerate(table.pieces):
+        names = pa.array([f"row {start + row}" for row in range(piece.num_rows)], pa.string())
+        table.pieces[number] = piece.append_column("row", names)
+        start += piece.num_rows
+    table.names = [*table.names, ""]
+    return len(table.names) - 1
+
+
+def _with_label_rows(table: Table, hints: Hints) -> Labelled:
+    path, names = table.path, table.text(0)
+    hints.refuse(path, "its header names the samples, and a row labels them", "id_column", "values")
+    labels = list(dict.fromkeys(find_column(path, name, names) for name in hints.variables))
+    cells, headers = [table.row(row) for row in labels], possible_samples(table, hints)
+    samples = [c for c, label in enumerate(cells[0]) if c and headers[c] and is_label(label, hints)]
+    if not samples:
+        raise InputError(f"{path}, row {names[labels[0]]!r}: no sample has a label.")
+    if hints.compared:
+        compared = {headers[c] for c in samples if cells[0][c].strip() in hints.compared}
+        samples = [c for c in samples if headers[c] in compared or headers.count(headers[c]) == 1]
+    columns = [[row[column] for column in samples] for row in [table.names, *cells]]
+    check_unique(path, columns[0])
+    sheet = Table.of_columns(path, ["", *(names[row] for row in labels)], columns)
+    sheet.marks = replace(table.marks, written=[])
+
+    suspects = [row for row, cell in enumerate(table.text(samples[0])) if not is_number(cell)]
+    text = {*labels, *(row for row in suspects[:_MOST_TEXT_ROWS] if _is_text(table, row, samples))}
+    if hints.feature_range is None:
+        near = runs.near_an_edge(len(names), text)
+        skipped = {row for row in near if annotation.is_sample_property(names[row])}
+        skipped |= {row for name in hints.ignore for row in positions_of(name, names)}
+        totals = set(summary_rows(names))
+        features = runs.feature_positions(path, names, text, set(labels), skipped | totals)
+        text = set(range(len(names))).difference(features, totals)
+    data = from_columns(table, samples, hints, "no label", about_samples=text)
+    return Labelled(data, columns[0], sheet, list(range(len(samples))), table.notes)
+
+
+def _is_text(table: Table, row: int, samples: list[int]) -> bool:
+    cells = table.row(row)
+    said = [cells[column] for column in samples]
+    return any(map(is_word, said)) and not any(map(is_number, said))

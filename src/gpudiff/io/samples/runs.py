@@ -1,0 +1,89 @@
+"""Tell features from the numbers that describe the samples, such as a year, by where they stand.
+
+Text cuts a table's numeric columns (or rows) into runs, and the longest run is of features.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import groupby
+from pathlib import Path
+
+from gpudiff._core.notes import Wording
+from gpudiff.errors import InputError, some_of
+from gpudiff.io import annotation
+from gpudiff.io.hints import Hints, option
+from gpudiff.io.names import positions_of
+
+_FEW = 20  # A run this short, and a fifth of the longest, may describe the samples.
+_MANY = 100  # A run longer than this does not.
+_DIGITS = re.compile(r"\d+")
+_TWO_READINGS = Wording(
+    "features_or_annotation",
+    "{path}: the text in {text} parts the numbers in {run} from the other features, so they may "
+    "be features or may describe the samples. Give the first and last feature with {range}, or "
+    "name what is not a feature with {ignore}.",
+)
+_UNKNOWN = Wording("unknown_name", "{option}: {path} has {found} named {name!r}.")
+
+
+def feature_positions(
+    path: Path, names: Sequence[str], text: set[int], labels: set[int], skipped: set[int]
+) -> list[int]:
+    """``text`` includes the ``labels`` that the user named. ``skipped`` is known annotation."""
+    parts = groupby(range(len(names)), text.__contains__)
+    runs = [[i for i in part if i not in skipped] for is_text, part in parts if not is_text]
+    main = max(runs, key=len, default=[])
+    if sum(map(bool, runs)) < 2:
+        return main
+    pattern, count = Counter(_DIGITS.sub("0", names[i]) for i in main).most_common(1)[0]
+    has_pattern = count >= 0.8 * len(main) and count > 1
+    features = []
+    for run in filter(None, runs):
+        is_alike = has_pattern and all(_DIGITS.sub("0", names[i]) == pattern for i in run)
+        if run is main or is_alike or len(run) > _MANY:
+            features += run
+            continue
+        between = sorted(i for i in text if min(run[0], main[0]) < i < max(run[0], main[0]))
+        beside_labels = any(i in labels or _describes_samples(names[i]) for i in between)
+        is_few = len(run) <= _FEW and 5 * len(run) < len(main)
+        if not (is_few and (beside_labels or has_pattern)):
+            listed = {"text": between, "run": run}
+            words = {key: some_of((names[i] for i in at), 3) for key, at in listed.items()}
+            options = {"range": option("feature_range"), "ignore": option("ignore")}
+            raise InputError(_TWO_READINGS(path=str(path), **words, **options))
+    return features
+
+
+def near_an_edge(n: int, text: set[int]) -> set[int]:
+    """The positions near text or an end. Among the genes, Age or run is a gene."""
+    return {
+        i for edge in (-1, n, *text) for i in range(max(0, edge - _FEW), min(n, edge + _FEW + 1))
+    }
+
+
+def stated_range(path: Path, names: Sequence[str], hints: Hints) -> range | None:
+    """The positions from the first feature that the user named to the last."""
+    if hints.feature_range is None:
+        return None
+    ends = []
+    for name in hints.feature_range:
+        if not (found := positions_of(name, names)):
+            stated = {"option": option("feature_range"), "found": "no feature"}
+            raise InputError(_UNKNOWN(path=str(path), name=name, **stated))
+        ends += found
+    return range(min(ends), max(ends) + 1)
+
+
+def ignored(path: Path, hints: Hints, *axes: Sequence[str]) -> list[Collection[int]]:
+    """For each axis, the positions that the user asked to leave out."""
+    found = {name: [positions_of(name, names) for names in axes] for name in hints.ignore}
+    for name, places in found.items():
+        if not any(places):
+            stated = {"option": option("ignore"), "found": "no column or row"}
+            raise InputError(_UNKNOWN(path=str(path), name=name, **stated))
+    return [{i for places in found.values() for i in places[axis]} for axis in range(len(axes))]
+
+
+def _describes_samples(name: str) -> bool:
+    return annotation.is_sample_id(name) or annotation.is_sample_property(name)

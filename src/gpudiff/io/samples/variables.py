@@ -1,0 +1,120 @@
+"""Turn a sample sheet's columns into groups, strata, units and covariates."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpudiff._core.notes import Wording
+from gpudiff.errors import InputError, counted, some_of
+from gpudiff.io.hints import Hints, option
+from gpudiff.io.names import fold, tidy
+from gpudiff.io.parsing.cells import MISSING_LABELS, MISSING_VALUES, is_number
+from gpudiff.io.parsing.marks import Marks
+from gpudiff.io.parsing.table import Table
+
+_GROUPS_LISTED = 20
+_SPELLINGS = "{place}: the labels {listed} look like spellings of one label. Spell them the same"
+_ALIKE = Wording("labels_alike", _SPELLINGS + " or, if they are different, less alike.")
+_GROUPS_ALIKE = Wording(
+    "groups_alike", _SPELLINGS + " or, if they are different groups, name each with {option}."
+)
+
+
+def is_label(cell: str, hints: Hints) -> bool:
+    """NA is no label, unless the user has named it as a group."""
+    label = tidy(cell)
+    return label not in MISSING_LABELS or (label in hints.named and label != "")
+
+
+def is_used(cell: str, hints: Hints) -> bool:
+    return tidy(cell) in hints.compared if hints.compared else is_label(cell, hints)
+
+
+def read_labels(
+    sheet: Table, column: int, rows: Sequence[int], groups: Hints | None = None
+) -> tuple[pd.Categorical, list[str]]:
+    """The labels in the given rows (-1 for none), and notes on what was changed.
+
+    ``groups`` is given for the groups' own column.
+    """
+    hints = groups or Hints()
+    written = pd.Categorical(_cells(sheet, column, rows))
+    tidied = {cell: tidy(cell) for cell in written.categories}
+    labels = sorted({label for label in tidied.values() if is_label(label, hints)})
+    if all(is_number(label) for label in labels):
+        labels.sort(key=lambda label: float(label.replace(",", ".")))
+    code_of = {label: code for code, label in enumerate(labels)}
+    place = f"{sheet.path}, column {sheet.names[column]!r}"
+    _check_spellings(place, labels, groups)
+    if unknown := [label for label in hints.named if label not in code_of]:
+        raise InputError(f"{place} has no group {unknown[0]!r}. Choose from {some_of(labels, 50)}.")
+
+    notes = [
+        f"Read the label {cell!r} as {label!r}."
+        for cell, label in tidied.items()
+        if cell != label and label in code_of
+    ]
+    codes = np.array([code_of.get(label, -1) for label in tidied.values()], dtype=np.intp)
+    categories = pd.Index(labels, dtype=object)
+    return pd.Categorical.from_codes(codes[written.codes], categories), notes[:5]
+
+
+def _check_spellings(place: str, labels: list[str], groups: Hints | None) -> None:
+    """Tumor and tumor are one group, but AA and Aa are two, so neither is assumed."""
+    spellings = defaultdict(list)
+    for label in labels:
+        spellings[fold(label).rstrip(".")].append(label)
+    for alike in (alike for alike in spellings.values() if alike[1:]):
+        if groups is None:
+            raise InputError(_ALIKE(place=place, listed=some_of(alike)))
+        if not groups.compared or len(set(alike).intersection(groups.compared)) == 1:
+            listed = some_of(alike)
+            raise InputError(_GROUPS_ALIKE(place=place, listed=listed, option=option("compare")))
+
+
+def read_numbers(
+    sheet: Table, column: int, rows: Sequence[int], samples: Sequence[str], hints: Hints
+) -> np.ndarray | None:
+    """A column of mostly numbers is numeric, so one stray word cannot make ages categories."""
+    cells = _cells(sheet, column, rows).tolist()
+    filled = [cell for cell in dict.fromkeys(cells) if cell.strip() not in MISSING_VALUES]
+    if 2 * sum(map(is_number, filled)) <= len(filled):
+        return None
+    used = Table.of_columns(sheet.path, [sheet.names[column], "sample"], [cells, samples])
+    # A sheet is often typed apart from its matrix, so its own cells outrank a stated mark.
+    decimal = Marks.of_cells(filled, ";", None).decimal
+    marks = Marks(decimal, is_unusual=decimal != sheet.marks.decimal or sheet.marks.is_unusual)
+    if hints.decimal is not None and not any(map(marks.settles, filled)):
+        marks = Marks(hints.decimal, is_stated=True)
+    used.marks = replace(marks, written=[[cell] for cell in filled])
+    return used.numbers([0], samples)[:, 0]
+
+
+def describe_groups(sheet: Table, groups: "pd.Series[Any]", hints: Hints) -> list[str]:
+    sizes = groups.value_counts(sort=False)
+    if sizes.empty:
+        raise InputError(
+            f"{sheet.path}, column {groups.name!r}: no sample of the matrix has a label."
+        )
+    if groups.dtype != "category":
+        notes = [f"{groups.name!r} runs from {groups.min():g} to {groups.max():g}."]
+    else:
+        used = list(dict.fromkeys(hints.compared or [*hints.named, *sizes.index]))
+        listed = ", ".join(f"{label!r} ({sizes[label]:,})" for label in used[:_GROUPS_LISTED])
+        more = f", and {len(used) - _GROUPS_LISTED:,} more" * (len(used) > _GROUPS_LISTED)
+        notes = [f"Groups in {groups.name!r}: {listed}{more}."]
+        if n_others := sizes.drop(used).sum():
+            count, others = counted(n_others, "sample"), some_of(sizes.index.drop(used))
+            notes.append(f"Left out {count} with a group that was not compared: {others}.")
+    if len(unlabelled := groups.index[groups.isna()]):
+        count = counted(len(unlabelled), "sample")
+        notes.append(f"Left out {count} with no label: {some_of(unlabelled)}.")
+    return notes
+
+
+def _cells(sheet: Table, column: int, rows: Sequence[int]) -> np.ndarray:
+    return np.array([*sheet.text(column), ""], dtype=object)[list(rows)]

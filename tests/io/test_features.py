@@ -1,0 +1,177 @@
+"""What is not a feature is left out, what is one is kept, and a doubt is refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gpudiff import InputError
+from gpudiff.io import read_dataset
+
+SAMPLES = ["S1", "S2", "S3", "S4"]
+GROUPS = list("aabb")
+GENES = [a + b for a in "ABCDEFGHJKLMPQUVWYZ" for b in "abcdefghjklmpquvwyz"]
+
+
+def table(*parts):
+    """Columns by name, with samples in rows. "group" and "...TEXT" are text."""
+    names = [name for part in parts for name in ([part] if isinstance(part, str) else part)]
+    cells = {x: GROUPS if x == "group" or x.endswith("TEXT") else [1, 2, 3, 5] for x in names}
+    return pd.DataFrame(cells, pd.Index(SAMPLES, name="sample"))
+
+
+def numbered(prefix, first, last):
+    return [f"{prefix}{i}" for i in range(first, last)]
+
+
+LAYOUTS = {
+    "after the label": (table(GENES[:30], "group", "yield", "kit"), GENES[:30]),
+    "before the label": (table("yield", "group", GENES[:30]), GENES[:30]),
+    "text far in": (table("group", GENES[:150], "TEXT", GENES[150:]), GENES),
+    "one pattern": (
+        table("group", "yield", "TEXT", "M0", "MORE_TEXT", numbered("M", 1, 9)),
+        numbered("M", 0, 9),
+    ),
+}
+
+
+@pytest.mark.parametrize("in_rows", [True, False])
+@pytest.mark.parametrize(("frame", "features"), LAYOUTS.values(), ids=LAYOUTS)
+def test_numbers_that_describe_samples_are_told_from_features(save, frame, features, in_rows):
+    dataset = read_dataset(save("m.csv", (frame if in_rows else frame.T).to_csv()), group="group")
+    assert dataset.data.index.tolist() == features
+
+
+def test_text_at_position_300_drops_nothing(save, sheet):
+    genes = [f"{gene}{tail}" for gene in GENES for tail in "abcdef"]
+    path = save("m.csv", table(genes[:300], "TEXT", genes[300:]).to_csv())
+    assert read_dataset(path, sheet, group="group").data.index.tolist() == genes
+
+
+@pytest.mark.parametrize("in_rows", [True, False])
+def test_a_few_names_beyond_unknown_text_are_refused_until_settled(save, in_rows):
+    frame = table("group", GENES[:3], "TEXT", GENES[3:40])
+    path = save("m.csv", (frame if in_rows else frame.T).to_csv())
+    with pytest.raises(InputError, match=r"'TEXT' parts.*'Aa'.*feature_range=.*ignore="):
+        read_dataset(path, group="group")
+    for keywords, features in [
+        ({"feature_range": (GENES[0], GENES[39])}, GENES[:40]),
+        ({"ignore": GENES[:3]}, GENES[3:40]),
+    ]:
+        assert read_dataset(path, group="group", **keywords).data.index.tolist() == features
+
+
+@pytest.mark.parametrize(
+    "taxa",
+    [["d__B;p__F", "d__B;__", "Unassigned;__"], numbered("ASV_", 1, 9)],
+    ids=["QIIME", "ASV"],
+)
+def test_metadata_that_touches_taxa(save, taxa):
+    frame = table("ph", taxa, "altitude", "group").rename_axis("index" if ";" in taxa[0] else "")
+    assert read_dataset(save("m.csv", frame.to_csv()), group="group").data.index.tolist() == taxa
+
+
+def test_mothur_shared_file(save, sheet):
+    text = "label | Group | numOtus | first | second | \n"
+    text += "".join(f"0.03 | {name} | 2 | 7 | 8 | \n" for name in SAMPLES)
+    data = read_dataset(save("m.shared", text), sheet, group="group").data
+    assert data["S1"].to_dict() == {"first": 7, "second": 8}
+    with pytest.raises(InputError, match="cutoffs"):
+        read_dataset(save("m.shared", text.replace("0.03", "0.05", 1)), sheet, group="group")
+
+
+@pytest.mark.parametrize("counter", ["__no_feature", "__new_kind", "N_unmapped", "_ambiguous"])
+@pytest.mark.parametrize("column", [None, "symbol"])
+@pytest.mark.parametrize("symbol", ["", "NA", "x"])
+def test_read_counters_whatever_names_the_features(save, sheet, counter, column, symbol):
+    path = save("m.csv", f"id,symbol,S1,S2,S3,S4\n{counter},{symbol},9,9,9,9\nE1,A,1,2,3,4\n")
+    data = read_dataset(path, sheet, group="group", feature_column=column).data
+    assert data.to_numpy().tolist() == [[1, 2, 3, 4]]
+
+
+def test_read_counters_in_columns(save, sheet):
+    path = save("m.csv", table("A", "B", "__no_feature", "X__ambiguous").to_csv())
+    assert read_dataset(path, sheet, group="group").data.index.tolist() == ["A", "B"]
+
+
+def test_rows_about_samples_at_the_ends_of_a_matrix_with_a_sheet(save, sheet):
+    path = save("m.csv", table("group", "age", "A", "run", "B", "reads").T.to_csv())
+    assert read_dataset(path, sheet, group="group").data.index.tolist() == ["A", "run", "B"]
+
+
+def test_genes_with_no_symbol_go_by_their_id(save, sheet):
+    rows = ["A | 1", " | 22", "NA | 33", " | "]
+    text = "Hugo_Symbol | Entrez_Gene_Id | S1 | S2\n" + "".join(f"{x} | 1 | 2\n" for x in rows)
+    dataset = read_dataset(save("m.txt", text), sheet, group="group")
+    assert dataset.data.index.tolist() == ["A", "22", "33", "row 4"]
+    assert "3 features with no name" in " ".join(dataset.notes)
+
+
+WIDE = table("A", "B").assign(B=[5, 6, np.nan, 9])
+LONG = WIDE.reset_index().melt("sample", var_name="gene").dropna()
+
+
+@pytest.mark.parametrize(
+    ("frame", "keywords"),
+    [
+        (LONG, {}),
+        (LONG.assign(limit=(LONG["gene"] == "A") + 0.5, kit=LONG["sample"].str[1]), {}),
+        (LONG.rename(columns={"gene": "name", "sample": "patient"}), {}),
+        (pd.concat([LONG, LONG]), {}),
+        (LONG.assign(error=np.arange(7) / 8), {"values": "value"}),
+        (LONG.rename(columns={"gene": "what"}), {"feature_column": "what"}),
+    ],
+)
+@pytest.mark.parametrize("own_labels", [False, True])
+def test_long_table_gives_the_wide_one(save, sheet, frame, keywords, own_labels):
+    labels = frame.iloc[:, 0].map(dict(zip(SAMPLES, GROUPS, strict=True)))
+    path = save("m.csv", (frame.assign(group=labels) if own_labels else frame).to_csv())
+    dataset = read_dataset(path, None if own_labels else sheet, group="group", **keywords)
+    assert dataset.groups.to_dict() == dict(zip(SAMPLES, GROUPS, strict=True))
+    assert dataset.data.index.tolist() == ["A", "B"]
+    np.testing.assert_array_equal(dataset.data, WIDE.T)
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (LONG.assign(error=np.arange(7) / 8), "long table.*values=, from: 'value', 'error'"),
+        (pd.concat([LONG, LONG[:1].assign(value=0)]), "two values for 'A' in the sample 'S1'"),
+        (LONG.rename(columns={"gene": "visit"}), "'S1'.*is repeated.*long table.*feature_column="),
+    ],
+)
+def test_doubtful_long_table(save, sheet, frame, message):
+    with pytest.raises(InputError, match=message):
+        read_dataset(save("m.csv", frame.to_csv(index=False)), sheet, group="group")
+
+
+def test_a_wide_table_with_a_column_of_target_genes_is_not_long(save):
+    frame = table("group", "A", "B").assign(gene=list("xyxy")).rename_axis("well")
+    assert read_dataset(save("m.csv", frame.to_csv()), group="group").data.shape == (2, 4)
+
+
+@pytest.mark.parametrize(
+    ("in_rows", "keywords", "message"),
+    [
+        (True, {"feature_column": "A"}, "feature_column= does not apply"),
+        (True, {"values": "A"}, "values= does not apply"),
+        (True, {"ignore": ["C"]}, "ignore=.*no column or row named 'C'"),
+        (False, {"ignore": ["C"]}, "ignore=.*no column or row named 'C'"),
+        (False, {"values": "TPM"}, "values= does not apply"),
+        (False, {"feature_range": ["A", "C"]}, "no feature named 'C'"),
+        (False, {"modality": "rna"}, "modality= does not apply"),
+        (False, {"worksheet": "x"}, "not a workbook"),
+        (False, {"samples_in": "rows"}, "no sample names in common"),
+        (True, {"samples_in": "columns"}, "no sample names in common"),
+    ],
+)
+def test_an_option_is_never_ignored(save, sheet, in_rows, keywords, message):
+    path = save("m.csv", (WIDE if in_rows else WIDE.T).to_csv())
+    with pytest.raises(InputError, match=message):
+        read_dataset(path, sheet, group="group", **keywords)
+
+
+def test_ignore_takes_a_row_or_a_column(save, sheet):
+    data = read_dataset(
+        save("m.csv", WIDE.T.to_csv()), sheet, group="group", ignore=["B", "S1"]
+    ).data
+    assert data.to_dict("index") == {"A": {"S2": 2, "S3": 3, "S4": 5}}

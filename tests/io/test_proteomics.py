@@ -1,0 +1,104 @@
+"""The tables that proteomics tools write."""
+
+import numpy as np
+import pytest
+
+from gpudiff import InputError
+from gpudiff.io import read_dataset, read_matrix
+
+SAMPLES = ["S1", "S2", "S3", "S4"]
+
+
+def wide(first, *kinds, gap="0"):
+    """One protein. The last kind of column has 1, a gap, 3 and 4, and the others have nines."""
+    header = [kind.format(name, n) for kind in kinds for n, name in enumerate(SAMPLES, 1)]
+    cells = ["9"] * (len(header) - 4) + ["1", gap, "3", "4"]
+    return "\t".join([first, *header]) + "\n" + "\t".join(["P1"] * (1 + first.count("|")) + cells)
+
+
+TOOLS = {
+    "MaxQuant": wide("Protein IDs", "Peptides {}", "Intensity {}", "LFQ intensity {}"),
+    "MaxQuant without LFQ": wide("Protein IDs", "Peptides {}", "iBAQ {}", "Intensity {}"),
+    "MaxQuant through R": wide("Protein.IDs", "Intensity.{}", "LFQ.intensity.{}"),
+    "FragPipe": wide("Protein ID", "{} Intensity", "{} Spectral Count", "{} MaxLFQ Intensity"),
+    "FragPipe without MaxLFQ": wide("Protein ID", "{} Unique Intensity", "{} Intensity"),
+    "DIA-NN": wide("Protein.Group", r"D:\runs\{}.raw"),
+    "Spectronaut": wide(
+        "PG.ProteinGroups", "[{1}] {0}.raw.PG.Qvalue", "[{1}] {0}.raw.PG.Quantity", gap="Filtered"
+    ),
+}
+
+
+@pytest.mark.parametrize("text", TOOLS.values(), ids=TOOLS)
+@pytest.mark.filterwarnings("ignore:Left out", "ignore:Read 1 zero")
+def test_usual_quantity_is_read_with_its_gaps(save, sheet, text):
+    dataset = read_dataset(path := save("m.tsv", text + "\n"), sheet, group="group")
+    assert dataset.groups.tolist() == ["a", "a", "b", "b"]
+    np.testing.assert_array_equal(dataset.data, [[1, np.nan, 3, 4]])
+    assert read_matrix(path).equals(dataset.data)
+
+
+def test_zeros_are_gaps_only_under_an_intensity(save, sheet):
+    for text, values in (
+        (wide("Protein IDs", "{}"), None),
+        (
+            wide("Protein IDs", "LFQ intensity {}", "MS/MS count {}"),
+            "MS/MS count",
+        ),
+    ):
+        data = read_dataset(save("m.tsv", text), sheet, group="group", values=values).data
+        assert data.to_numpy().tolist() == [[1, 0, 3, 4]]
+
+
+def test_several_unknown_kinds_of_column_need_a_choice(save, sheet):
+    path = save("m.tsv", wide("gene", "{}_count", "{}_TPM"))
+    with pytest.raises(InputError, match=r"'count', 'tpm'. Name one with values="):
+        read_dataset(path, sheet, group="group")
+    assert read_dataset(path, sheet, group="group", values="TPM").data.to_numpy().sum() == 8
+
+
+def test_decoys_and_contaminants_go_and_long_names_are_cut(save, sheet):
+    members = ";".join(f"P{i:05}" for i in range(12_000))
+    rows = [
+        f"{members} |  | ",
+        "P2;CON__P3 |  | +",
+        "X | + | ",
+        "REV__P4;P5 |  | ",
+        "P6;CON__7 |  | ",
+    ]
+    text = "Protein IDs | Reverse | Potential contaminant | LFQ intensity S1 | LFQ intensity S2\n"
+    dataset = read_dataset(
+        save("m.txt", text + "".join(f"{row} | 1 | 2\n" for row in rows)), sheet, group="group"
+    )
+    assert dataset.data.index.tolist() == [members[:195] + ";... (11,972 more)", "P6;CON__7"]
+    assert "3 rows of m.txt (decoys and contaminants)" in " ".join(dataset.notes)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("R.FileName,PG.ProteinGroups,PG.Qvalue,PG.Quantity", "{s},{f},0.0{v},{v}"),
+        ("Run,Protein.Group,RT,PG.MaxLFQ", "{s},{f},1{v},{v}\n{s},{f},2{v},{v}"),
+        ("SampleID,OlinkID,Assay,Count,NPX", "{s},OID{f},IL6,1{v},{v}"),
+    ],
+    ids=["Spectronaut", "DIA-NN", "Olink with one assay on two panels"],
+)
+def test_long_reports(save, sheet, header, row):
+    cells = [
+        {"s": s, "f": f"P{f}", "v": 4 * f + i + 1} for f in (0, 1) for i, s in enumerate(SAMPLES)
+    ]
+    path = save("m.csv", "\n".join([header, *(row.format(**x) for x in cells), ""]))
+    data = read_dataset(path, sheet, group="group").data
+    assert data.to_numpy().tolist() == [[1, 2, 3, 4], [5, 6, 7, 8]]
+
+
+def test_olinks_wide_sheet_as_text_with_controls_and_a_footer(save, sheet):
+    text = (
+        "A study;NPX Signature\nNPX data\nPanel;P;P;P;P;P\n"
+        "Assay;IL6;TNF;Inc Ctrl 1;Plate ID;QC Deviation from median\n"
+        "Uniprot ID;U1;U2;-;;Inc Ctrl\nOlinkID;OID1;OID2;OID3;;\n;;;;;\n"
+        + "".join(f"{name};1,5;2;3;1;0,1\n" for name in [*SAMPLES, "CONTROL", "CONTROL"])
+        + ";;;;;\nLOD;0,5;0,5\nMissing Data freq.;5%;0%\nNormalization;IPC;IPC\n"
+    )
+    data = read_dataset(save("npx.csv", text), sheet, group="group").data
+    assert data.to_dict() == {name: {"IL6": 1.5, "TNF": 2} for name in SAMPLES}

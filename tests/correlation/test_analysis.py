@@ -242,7 +242,10 @@ def test_patterns_agree_with_the_correlations_and_hubs_with_the_kinds(most_varia
         "strength",
     )
     assert (table["kind"] == kinds).all()
-    assert ((table["kind"] == "same") == (table["posterior"] < 0.5)).all()
+    assert (table["posterior"][kinds == "same"] < 0.5).all()
+    assert (table["r_1"] - table["r_2"])[kinds == "same"].abs().max() < 0.3
+    for side, r in (first, table["r_1"]), (second, table["r_2"]):
+        assert r[(side == 0) & (kinds != "same")].abs().max() < 0.3
     assert_allclose(table["posterior"], 1 / (1 + np.exp(-table["score"])))
     called = table["kind"][: result.n_significant].value_counts()
     assert (result.hubs[called.index].sum() == 2 * called).all()
@@ -271,9 +274,11 @@ def test_fisher_qvalues_equal_brute_force_over_all_labellings(rng):
     centred += np.outer(centred @ (2 * unrelated - 1) / 5, groups)
 
     def scores(labels):
-        z = [
-            np.arctanh(np.corrcoef(centred[:, labels == g])[np.triu_indices(6, 1)]) for g in (0, 1)
-        ]
+        z = []
+        for g in 0, 1:
+            order = centred[:, labels == g].argsort().argsort()
+            values = np.take_along_axis(np.sort(x[:, groups == g]), order, axis=1)
+            z.append(np.arctanh(np.corrcoef(values)[np.triu_indices(6, 1)]))
         return abs(z[0] - z[1])
 
     null = np.ravel(
@@ -324,7 +329,7 @@ def test_too_few_permutations_or_labellings_are_pointed_out(planted):
 @pytest.mark.parametrize(
     ("keywords", "message"),
     [
-        ({"groups": np.arange(80) % 3}, "3 groups: '0', '1', '2'.*compare"),
+        ({"groups": np.arange(80) % 3, "method": "discordant"}, "3 groups: '0', '1', '2'.*compare"),
         ({"groups": np.arange(80) < 4}, "'True' has 4 samples.*compare"),
         ({"data": np.ones((1, 80))}, "at least two features"),
         ({"data": np.ones((3, 80))}, "constant"),

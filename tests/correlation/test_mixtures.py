@@ -16,7 +16,7 @@ def test_newton_weights_equal_plain_em_run_to_its_limit(device):
         weights = weights * (counts / (weights @ likelihoods.T) @ likelihoods) + 1
         weights /= weights.sum(axis=1, keepdims=True)
     backend = select_backend(device)
-    found = fit_weights(backend.asarray(likelihoods), backend.asarray(counts))
+    found = fit_weights(backend.asarray(likelihoods), backend.asarray(counts), 1e-6)
     assert_allclose(to_host(found), weights, rtol=1e-6)
 
 

@@ -1,4 +1,4 @@
-"""Tests for pairs of features whose correlation differs between two groups (Discordant)."""
+"""Tests for pairs of features whose correlation differs between groups (Discordant)."""
 
 from gpudiff.correlation.analysis import differential_correlation
 from gpudiff.correlation.result import CorrelationResult

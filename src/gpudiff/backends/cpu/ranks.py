@@ -67,5 +67,5 @@ def _rank_groups(
                 at_most[level] = total
             for i in range(len(levels)):
                 own = levels[i]
-                twice = at_most[np.uint32(max(np.int32(own) - 1, 0))] + at_most[own] - total
+                twice = at_most[np.uint32(own - (own > 0))] + at_most[own] - total
                 out[labelling, row, i] = np.float32(twice) * np.float32(0.5) if own else _NAN

@@ -4,8 +4,7 @@ The noise in z is known. The true (z1, z2) comes from one of a fixed set of norm
 only their weights are fitted (adaptive shrinkage: Stephens 2017, Urbut et al. 2019).
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -13,13 +12,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpudiff._core.arrays import Array, Namespace, look_up
 from gpudiff._core.fdr import Floats
 from gpudiff.backends import Backend, to_host
-from gpudiff.correlation.models.mixture import Mixture, class_matrix, pattern_code
+from gpudiff.correlation.models.method import Evidence
+from gpudiff.correlation.models.mixture import Mixture, class_matrix
+from gpudiff.correlation.models.patterns import read_patterns
 from gpudiff.correlation.models.weights import fit_weights
-from gpudiff.correlation.pairs.grid import Grid, Histogram, Integers
+from gpudiff.correlation.pairs.formulas import z_noise
+from gpudiff.correlation.pairs.grid import Grid, Integers
 
-_NONE = 0.1
+_NONE = 0.1  # A true z within this of 0 is in the class `none`.
+_REFIT_TOLERANCE = 0.1  # A refit's weights need only be as good as its sample of pairs.
+_NEGLIGIBLE = -60  # The log of a relative density. Times any weight, it is still a normal float32.
 _SCALES = (0.1, 0.2, 0.4, 0.8, 1.6)
 # Each family is a set of directions in (z1, z2), along which the truth varies independently.
 _FAMILIES = {
@@ -41,17 +46,34 @@ COMPONENTS = pd.DataFrame(
 class AdaptiveMixture(Mixture):
     """The default model."""
 
-    noise: tuple[float, float]
-    """The standard deviation of z in each group."""
+    description = (
+        "the posterior odds of a difference under a mixture model of the Fisher-transformed "
+        "correlations, with the classes of the Discordant method (Siska et al. 2016) and "
+        "components of fixed shape fitted by adaptive shrinkage (Stephens 2017)"
+    )
+
     weights: Floats
 
     @classmethod
-    def fit(
-        cls, grid: Grid, histogram: Histogram, noise: tuple[float, float], backend: Backend
-    ) -> "AdaptiveMixture":
+    def fit(cls, evidence: Evidence) -> "AdaptiveMixture":
+        grid, backend = cls.cells_for(evidence.constants, evidence.gaps), evidence.backend
         # However many the samples, the grid resolves no more than this.
-        noise = max(noise[0], 2 * grid.finest), max(noise[1], 2 * grid.finest)
-        return cls(grid, histogram, noise, _fit(grid, [histogram], noise, backend)[0])
+        noise_1, noise_2 = (max(x, 2 * grid.finest) for x in z_noise(evidence.constants))
+        blank = cls(grid, evidence.histogram, (noise_1, noise_2), np.empty(0))
+        counts = grid.coarse(evidence.histogram, blank._fit_factor).reshape(1, -1)
+        return replace(
+            blank, weights=to_host(blank._fit(backend.asarray(counts), 1e-6, backend))[0]
+        )
+
+    def stripped(self) -> "AdaptiveMixture":
+        return replace(self)
+
+    def swapped(self) -> "AdaptiveMixture":
+        other = {"group_1_only": "group_2_only", "group_2_only": "group_1_only"}
+        mirrored = pd.MultiIndex.from_frame(COMPONENTS.replace({"family": other}))
+        weights = self.weights[pd.MultiIndex.from_frame(COMPONENTS).get_indexer(mirrored)]
+        histogram = self.grid.transposed(self.histogram)
+        return AdaptiveMixture(self.grid, histogram, self.noise[::-1], weights)
 
     @property
     def parameters(self) -> pd.DataFrame:
@@ -80,72 +102,75 @@ class AdaptiveMixture(Mixture):
                 shares[tuple(signs @ directions + 1)] += mass @ chance
         return class_matrix(shares)
 
-    def scores(self, cells: Integers) -> Floats:
-        return self._log_odds(cells, self.weights[None])[0]
+    def refitted_scores(self, counts: Array, scale: float, cells: Array, backend: Backend) -> Array:
+        xp, merge = backend.xp, self._fit_factor // self.null_factor
+        side = self.grid.side // self._fit_factor
+        square = xp.reshape(counts, (-1, side, merge, side * merge))
+        square = xp.reshape(xp.sum(square, axis=2), (-1, side * side, merge))
+        merged = sum(square[:, :, i] for i in range(merge))
+        # A lone sampled pair is evidence of one pair. Scaled up, it would pass for a cluster.
+        merged = xp.maximum(merged - (scale - 1), xp.minimum(merged, 1.0))
+        weights = xp.astype(self._fit(merged, _REFIT_TOLERANCE, backend), xp.float32)
+        densities = (look_up(backend.asarray(x), cells) for x in self._null_densities)
+        return _log_odds(xp, weights, *densities)
 
-    def held_and_refitted(
-        self, cells: Integers, histograms: Sequence[Histogram], backend: Backend
-    ) -> tuple[Floats, Floats]:
-        """Score the cells under this model, and as (histograms, cells) under each one's own."""
-        refitted = _fit(self.grid, histograms, self.noise, backend)
-        scores = self._log_odds(cells, np.vstack([self.weights, refitted]))
-        return scores[0], scores[1:]
+    def hints(self, cells: Integers) -> NDArray[np.integer]:
+        """Whether the pairs probably differ."""
+        return (self.scores(cells) > 0).astype(np.int8)
 
-    def patterns(self, cells: Integers) -> NDArray[np.integer]:
-        """Take the likeliest family that does not contradict the pair's own correlations."""
-        z1, z2 = self.grid.centres(cells)
-        membership = pd.get_dummies(COMPONENTS["family"])[list(_FAMILIES)].to_numpy(np.float64)
-        masses = _relative(_log_likelihoods(z1, z2, self.noise))[0] @ (
-            membership * self.weights[:, None]
-        )
-        # A pair that probably differs is never `same`, though no one change may be likelier.
-        masses[:, 0] *= masses[:, 0] > masses[:, 1:].sum(axis=1)
-        precisions = np.array(self.noise) ** -2
-        clear = np.abs(z1 * precisions[0] + z2 * precisions[1]) > 2 * precisions.sum() ** 0.5
-        codes = np.empty((len(cells), 2, 2, 2), dtype=np.int8)
-        for positive_1, positive_2, first_larger in product((0, 1), repeat=3):
-            sign_1, sign_2 = 2 * positive_1 - 1, 2 * positive_2 - 1
-            agree = sign_1 == sign_2
-            shared = sign_1 * agree * clear
-            by_family = [
-                pattern_code(shared, shared),
-                pattern_code(sign_1, 0),
-                pattern_code(0, sign_2),
-                pattern_code(sign_1, sign_2),
-                pattern_code(
-                    sign_1 * (1 + agree * first_larger), sign_2 * (2 - first_larger if agree else 1)
-                ),
-            ]
-            allowed = np.array([1, first_larger, 1 - first_larger, not agree, 1])
-            likeliest = np.argmax(masses * allowed, axis=1)
-            codes[:, positive_1, positive_2, first_larger] = np.choose(likeliest, by_family)
-        return codes
+    def patterns(self, xp: Namespace, hints: Array, r_1: Array, r_2: Array) -> Array:
+        return read_patterns(xp, r_1, r_2, hints > 0, self.noise)
 
-    def _log_odds(self, cells: Integers, weights: Floats) -> Floats:
-        """Each side is scaled by its own largest term, so that the odds never saturate."""
-        logs = _log_likelihoods(*self.grid.centres(cells), self.noise)
+    def _scores(self, grid: Grid, cells: Integers) -> Floats:
+        scores: Floats = _log_odds(np, self.weights[None], *self._densities(grid, cells))[0]
+        return scores
+
+    def null_scores(self) -> Floats:
+        scores: Floats = _log_odds(np, self.weights[None], *self._null_densities)[0]
+        return scores
+
+    @cached_property
+    def _null_densities(self) -> list[NDArray[np.float32]]:
+        densities = self._densities(self.null_cells, np.arange(1, self.null_cells.count))
+        return [np.ascontiguousarray(x, dtype=np.float32) for x in densities]
+
+    def _densities(self, grid: Grid, cells: Integers) -> tuple[Floats, Floats, Floats]:
+        """Return the `same` components' densities and the others', and the log of their scales.
+
+        Each side is scaled by its own largest term, so that the odds never saturate.
+        """
+        logs = _log_likelihoods(*grid.centres(cells), self.noise)
         n_same = int((COMPONENTS["family"] == "same").sum())
-        (same, same_scale), (other, other_scale) = (
-            _relative(logs[:, :n_same]),
-            _relative(logs[:, n_same:]),
-        )
-        odds = (weights[:, n_same:] @ other.T) / (weights[:, :n_same] @ same.T)
-        return np.log(odds) + (other_scale - same_scale)
+        same, same_scale = _relative(logs[:, :n_same])
+        other, other_scale = _relative(logs[:, n_same:])
+        return same, other, other_scale - same_scale
+
+    @property
+    def _fit_factor(self) -> int:
+        """The weights are fitted on cells merged to about half of the noise."""
+        factor = 2 ** int(np.clip(np.log2(min(self.noise) / 1.5 / self.grid.finest), 0, 4))
+        return max(int(factor), self.null_factor)
+
+    @cached_property
+    def _fit_densities(self) -> Floats:
+        grid = self.grid.merged(self._fit_factor)
+        rounding = (self._fit_factor * self.grid.finest) ** 2 / 12  # Sheppard's correction.
+        blurred = (self.noise[0] ** 2 + rounding) ** 0.5, (self.noise[1] ** 2 + rounding) ** 0.5
+        logs = _log_likelihoods(*grid.centres(np.arange(1, grid.count)), blurred)
+        return np.ascontiguousarray(_relative(logs)[0])
+
+    def _fit(self, counts: Array, tolerance: float, backend: Backend) -> Array:
+        """Fit weights to each row of counts on the merged cells."""
+        xp = backend.xp
+        held = xp.nonzero(xp.any(counts > 0, axis=0))[0]
+        densities = look_up(backend.asarray(self._fit_densities), held)
+        return fit_weights(densities, xp.take(counts, held, axis=1), tolerance)
 
 
-def _fit(
-    grid: Grid, histograms: Sequence[Histogram], noise: tuple[float, float], backend: Backend
-) -> Floats:
-    """Fit each histogram's weights, on cells merged to about half of the noise."""
-    factor = 2 ** int(np.clip(np.log2(min(noise) / 1.5 / grid.finest), 1, 4))
-    counts = np.stack([grid.coarse(histogram, factor) for histogram in histograms])
-    rows, columns = np.nonzero(counts.any(axis=0))
-    axis = grid.axis(factor)
-    rounding = (factor * grid.finest) ** 2 / 12  # Sheppard's correction.
-    blurred = (noise[0] ** 2 + rounding) ** 0.5, (noise[1] ** 2 + rounding) ** 0.5
-    likelihoods, _ = _relative(_log_likelihoods(axis[rows], axis[columns], blurred))
-    weights = fit_weights(backend.asarray(likelihoods), backend.asarray(counts[:, rows, columns]))
-    return to_host(weights)
+def _log_odds(xp: Namespace, weights: Array, same: Array, other: Array, scales: Array) -> Array:
+    """Score cells under each row of weights."""
+    n_same = same.shape[1]
+    return xp.log((weights[:, n_same:] @ other.T) / (weights[:, :n_same] @ same.T)) + scales
 
 
 def _log_likelihoods(z1: Floats, z2: Floats, noise: tuple[float, float]) -> Floats:
@@ -169,4 +194,4 @@ def _relative(logs: Floats) -> tuple[Floats, Floats]:
     """Return each row's densities over its largest, and that one's log."""
     largest = logs.max(axis=1)
     relative = logs - largest[:, None]
-    return np.exp(np.maximum(relative, -200, out=relative), out=relative), largest
+    return np.exp(np.maximum(relative, _NEGLIGIBLE, out=relative), out=relative), largest

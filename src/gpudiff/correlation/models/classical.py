@@ -1,107 +1,168 @@
 """The tests that need no mixture: Fisher's z and the linear model's interaction."""
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
 
 from gpudiff._core.arrays import Array, Namespace
 from gpudiff._core.fdr import Floats
+from gpudiff.correlation.models.method import Columns, Evidence, Method
 from gpudiff.correlation.pairs.formulas import (
     Constants,
     Moments,
     bounded,
+    fisher_z,
     is_tested,
     tail_variance,
+    total,
     z_variance,
 )
-from gpudiff.correlation.pairs.grid import Integers
+from gpudiff.correlation.pairs.grid import Histogram, Integers, add_up
 
-_LEVELS = 2**16
+_LEVELS, _NULL_LEVELS = 2**16, 2**14
 _MIDDLE = 8.0  # Half of the cells lie below this score.
 
 
-def fisher(xp: Namespace, first: Moments, second: Moments, constants: Constants) -> Array:
-    """|z2 - z1| over its standard deviation."""
-    variance = z_variance(first.n, constants) + z_variance(second.n, constants)
-    r1, r2 = bounded(xp, first.r), bounded(xp, second.r)
-    return xp.abs(xp.log((1 + r2) * (1 - r1) / ((1 - r2) * (1 + r1)))) * (0.5 / xp.sqrt(variance))
-
-
-def interaction(xp: Namespace, first: Moments, second: Moments, constants: Constants) -> Array:
-    """|t| for the difference in slopes, in ``b ~ a * group``."""
-    (a1, a2), (b1, b2) = (first.spread_a, second.spread_a), (first.spread_b, second.spread_b)
-    r1, r2 = bounded(xp, first.r), bounded(xp, second.r)
-    # The slopes are r sqrt(b / a). Both sides of the ratio are multiplied by sqrt(a1 a2).
-    difference = r2 * xp.sqrt(b2 * a1) - r1 * xp.sqrt(b1 * a2)
-    unexplained = b1 * (1 - r1) * (1 + r1) + b2 * (1 - r2) * (1 + r2)
-    variance = unexplained * ((a1 + a2) / _freedom(first, second, constants))
-    return xp.abs(difference) / xp.sqrt(variance)
-
-
-def _freedom(first: Moments, second: Moments, constants: Constants) -> Array:
-    return first.n + second.n - 4 - 2 * constants.covariates
-
-
-def _fisher_discount(xp: Namespace, first: Moments, second: Moments, constants: Constants) -> Array:
-    """How much less a pair's statistic means for the heavier tails of its fewer samples."""
-
-    def excess(n1: Array, n2: Array) -> Array:
-        tails = tail_variance(n1, constants) + tail_variance(n2, constants)
-        return tails / (z_variance(n1, constants) + z_variance(n2, constants))
-
-    return xp.sqrt(excess(constants.size_1, constants.size_2) / excess(first.n, second.n))
+def fisher(xp: Namespace, groups: Sequence[Moments], constants: Constants) -> Array:
+    """|z2 - z1| over its standard deviation. For more groups, the root of Cochran's Q."""
+    variances = [z_variance(group.n, constants) for group in groups]
+    if len(groups) == 2:  # The same, with one logarithm.
+        r1, r2 = (bounded(xp, group.r) for group in groups)
+        ratio = (1 + r2) * (1 - r1) / ((1 - r2) * (1 + r1))
+        return xp.abs(xp.log(ratio)) * (0.5 / xp.sqrt(total(variances)))
+    weighted = [(1 / v, fisher_z(xp, group.r)) for v, group in zip(variances, groups, strict=True)]
+    mean = total(w * z for w, z in weighted) / total(w for w, _ in weighted)
+    return xp.sqrt(total(w * (z - mean) * (z - mean) for w, z in weighted))
 
 
 @dataclass(frozen=True)
-class ClassicalTest:
-    """A statistic of each pair alone. Its cells are narrow intervals of the score."""
+class Levels:
+    """Cells that are narrow intervals of a test's score."""
 
-    statistic: Callable[[Namespace, Moments, Moments, Constants], Array]
-    freedom: Callable[[Moments, Moments, Constants], Array] | None = None
-    """The degrees of freedom of a t statistic; None for a normal one."""
-    discount: Callable[[Namespace, Moments, Moments, Constants], Array] | None = None
+    test: type["ClassicalTest"]
+    n_levels: int
 
     @property
     def count(self) -> int:
-        return _LEVELS + 1
-
-    def score(
-        self, xp: Namespace, first: Moments, second: Moments, constants: Constants, gaps: bool
-    ) -> Array:
-        score = self.statistic(xp, first, second, constants)
-        return (
-            score * self.discount(xp, first, second, constants) if gaps and self.discount else score
-        )
+        return self.n_levels + 1
 
     def locate(
-        self, xp: Namespace, first: Moments, second: Moments, constants: Constants, gaps: bool
+        self, xp: Namespace, groups: Sequence[Moments], constants: Constants, gaps: bool
     ) -> Array:
-        score = self.score(xp, first, second, constants, gaps)
-        position = xp.minimum(score / (score + _MIDDLE) * _LEVELS, _LEVELS - 1.0)
-        usable = is_tested(first, second) & (score >= 0)
-        return xp.astype(xp.where(usable, position + 1, 0.0), xp.int32)
+        score = self.test.score(xp, groups, constants, gaps)
+        position = xp.minimum(score / (score + _MIDDLE) * self.n_levels, self.n_levels - 1.0)
+        usable = is_tested(groups) & (score >= 0)
+        return xp.astype(xp.where(usable, position, -1.0), xp.int32) + 1
 
-    def scores(self, cells: Integers) -> Floats:
+    def lowest(self, cells: Integers) -> Floats:
         """The lowest score in each cell."""
-        position = (cells - 1) / _LEVELS
+        position = (cells - 1) / self.n_levels
         with np.errstate(divide="ignore"):
             return _MIDDLE * position / (1 - position)
 
-    def pvalues(self, first: Moments, second: Moments, constants: Constants) -> Any:
-        """The textbook two-sided p-values, which assume normal data and independent samples."""
-        from scipy.special import ndtr, stdtr
 
-        statistic = self.statistic(np, first, second, constants)
-        if self.freedom is None:
-            tail = ndtr(-statistic)
-        else:
-            tail = stdtr(self.freedom(first, second, constants), -statistic)
-        return np.maximum(2 * tail, np.finfo(np.float64).tiny)
+class ClassicalTest(Method):
+    """A statistic of each pair alone."""
+
+    @staticmethod
+    @abstractmethod
+    def score(xp: Namespace, groups: Sequence[Moments], constants: Constants, gaps: bool) -> Array:
+        """The formula that ranks the pairs."""
+
+    @staticmethod
+    @abstractmethod
+    def pvalues(groups: Sequence[Moments], constants: Constants) -> Array:
+        """The textbook p-values, which assume normal data and independent samples."""
+
+    @classmethod
+    def cells_for(cls, constants: Constants, gaps: bool) -> Levels:
+        return Levels(cls, _LEVELS)
+
+    @classmethod
+    def fit(cls, evidence: Evidence) -> Self:
+        return cls()
+
+    def scores(self, cells: Integers) -> Floats:
+        return Levels(type(self), _LEVELS).lowest(cells)
+
+    @property
+    def null_cells(self) -> Levels:
+        return Levels(type(self), _NULL_LEVELS)
+
+    def null_histogram(self, observed: Histogram) -> Histogram:
+        merged = (observed.cells - 1) // (_LEVELS // _NULL_LEVELS) + 1
+        return Histogram.of(add_up(merged, observed.counts))
+
+    def null_scores(self) -> Floats:
+        return self.null_cells.lowest(np.arange(1, self.null_cells.count))
+
+    def columns(self, groups: Sequence[Moments], constants: Constants, cells: Integers) -> Columns:
+        # Rounding must not move a pair past its cell's edge, and so out of order.
+        edges = self.scores(cells), np.nextafter(self.scores(cells + 1), 0)
+        return {
+            "score": np.clip(self.score(np, groups, constants, True), *edges),
+            "pvalue": np.maximum(self.pvalues(groups, constants), np.finfo(np.float64).tiny),
+        }
 
 
-TESTS = {
-    "fisher": ClassicalTest(fisher, discount=_fisher_discount),
-    "interaction": ClassicalTest(interaction, _freedom),
-}
+class FisherTest(ClassicalTest):
+    """Fisher's z test, for two groups or more."""
+
+    description = "Fisher's z test of equal correlations, as described by Siska et al. (2016)"
+    several_groups = True
+
+    @staticmethod
+    def score(xp: Namespace, groups: Sequence[Moments], constants: Constants, gaps: bool) -> Array:
+        """With gaps, a pair's statistic means less for the heavier tails of its fewer samples."""
+
+        def excess(sizes: Iterable[Array]) -> Array:
+            sizes = list(sizes)
+            tails = total(tail_variance(n, constants) for n in sizes)
+            return tails / total(z_variance(n, constants) for n in sizes)
+
+        score = fisher(xp, groups, constants)
+        if not gaps:
+            return score
+        return score * xp.sqrt(excess(constants.sizes) / excess(group.n for group in groups))
+
+    @staticmethod
+    def pvalues(groups: Sequence[Moments], constants: Constants) -> Array:
+        from scipy.special import chdtrc
+
+        return chdtrc(len(groups) - 1, fisher(np, groups, constants) ** 2)
+
+
+class InteractionTest(ClassicalTest):
+    """The difference in slopes, in ``b ~ a * group``."""
+
+    description = (
+        "the interaction with group in a linear regression of the second feature on the first, "
+        "as described by Siska et al. (2016)"
+    )
+    measure = "pearson"
+    directed = True
+
+    @staticmethod
+    def score(xp: Namespace, groups: Sequence[Moments], constants: Constants, gaps: bool) -> Array:
+        """The absolute t."""
+        (a1, b1), (a2, b2) = ((group.spread_a, group.spread_b) for group in groups)
+        r1, r2 = (bounded(xp, group.r) for group in groups)
+        # The slopes are r sqrt(b / a). Both sides of the ratio are multiplied by sqrt(a1 a2).
+        difference = r2 * xp.sqrt(b2 * a1) - r1 * xp.sqrt(b1 * a2)
+        unexplained = b1 * (1 - r1) * (1 + r1) + b2 * (1 - r2) * (1 + r2)
+        variance = unexplained * ((a1 + a2) / _freedom(groups, constants))
+        return xp.abs(difference) / xp.sqrt(variance)
+
+    @staticmethod
+    def pvalues(groups: Sequence[Moments], constants: Constants) -> Array:
+        from scipy.special import stdtr
+
+        t = InteractionTest.score(np, groups, constants, False)
+        return 2 * stdtr(_freedom(groups, constants), -t)
+
+
+def _freedom(groups: Sequence[Moments], constants: Constants) -> Array:
+    return total(group.n for group in groups) - 4 - 2 * constants.covariates

@@ -13,7 +13,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpudiff._core.arrays import Array, Namespace
 from gpudiff._core.fdr import Floats
+from gpudiff.correlation.models.method import Evidence
 from gpudiff.correlation.models.mixture import (
     Mixture,
     class_matrix,
@@ -21,7 +23,8 @@ from gpudiff.correlation.models.mixture import (
     normal_moments,
     pattern_code,
 )
-from gpudiff.correlation.pairs.grid import Grid, Histogram, Integers
+from gpudiff.correlation.pairs.formulas import z_noise
+from gpudiff.correlation.pairs.grid import Grid, Integers
 
 # The 1,000 steps' responsibilities are averaged through the middle step of each of these spans.
 _SPANS = list(pairwise([0, 4, 12, 30, 65, 130, 240, 420, 680, 1000]))
@@ -42,12 +45,21 @@ class _Step(NamedTuple):
 class DiscordantMixture(Mixture):
     """The published model."""
 
+    description = (
+        "the posterior odds of a difference under the Discordant mixture model (Siska et al. 2016)"
+    )
+
     steps: list[_Step]
     """The middle step of each span, then the last."""
 
     @classmethod
-    def fit(cls, grid: Grid, histogram: Histogram, components: int) -> "DiscordantMixture":
+    def fit(cls, evidence: Evidence) -> "DiscordantMixture":
         """Run the averaged EM from hard classes, one standard deviation of z wide."""
+        histogram, components = evidence.histogram, evidence.components
+        grid, (noise_1, noise_2) = (
+            cls.cells_for(evidence.constants, evidence.gaps),
+            z_noise(evidence.constants),
+        )
         z, margins = grid.axis(), grid.margins(histogram)
         spreads = [max(float(np.cov(z, aweights=n, ddof=0)) ** 0.5, grid.finest) for n in margins]
         starts = [_hard_classes(grid, spread, components) for spread in spreads]
@@ -79,7 +91,12 @@ class DiscordantMixture(Mixture):
             masses = masses + step.shares * (first.T @ across)
             totals[0] += powers[0] @ (first * (across @ step.shares.T))
             totals[1] += powers[1] @ (second * (ratios.T @ toward_second))
-        return cls(grid, histogram, [*steps, step])
+        return cls(grid, histogram, (noise_1, noise_2), [*steps, step])
+
+    def swapped(self) -> "DiscordantMixture":
+        steps = [_Step(step.shares.T, step.moments[::-1]) for step in self.steps]
+        histogram = self.grid.transposed(self.histogram)
+        return DiscordantMixture(self.grid, histogram, self.noise[::-1], steps)
 
     @property
     def proportions(self) -> pd.DataFrame:
@@ -93,23 +110,26 @@ class DiscordantMixture(Mixture):
             columns |= {f"mean_{group}": means, f"sd_{group}": np.sqrt(variances)}
         return pd.DataFrame(columns, self.proportions.index.rename("class"))
 
-    def scores(self, cells: Integers) -> Floats:
-        responsibilities = self._responsibilities(cells)
+    def _scores(self, grid: Grid, cells: Integers) -> Floats:
+        responsibilities = self._responsibilities(grid, cells)
         same = np.eye(responsibilities.shape[1])
         sides = responsibilities.reshape(len(cells), -1) @ np.c_[1 - same.ravel(), same.ravel()]
         logs = np.log(np.maximum(sides, 1e-300))
         return logs[:, 0] - logs[:, 1]
 
-    def patterns(self, cells: Integers) -> NDArray[np.integer]:
-        responsibilities = self._responsibilities(cells)
+    def hints(self, cells: Integers) -> NDArray[np.integer]:
+        """The likeliest pair of classes, which is the pattern."""
+        responsibilities = self._responsibilities(self.grid, cells)
         size = responsibilities.shape[1]
         first, second = np.divmod(responsibilities.reshape(len(cells), -1).argmax(axis=1), size)
-        codes = pattern_code(first - size // 2, second - size // 2)
-        return np.broadcast_to(codes[:, None, None, None], (len(cells), 2, 2, 2))
+        return np.asarray(pattern_code(first - size // 2, second - size // 2))
 
-    def _responsibilities(self, cells: Integers) -> Floats:
+    def patterns(self, xp: Namespace, hints: Array, r_1: Array, r_2: Array) -> Array:
+        return hints
+
+    def _responsibilities(self, grid: Grid, cells: Integers) -> Floats:
         """Average (cells, class in group 1, class in group 2) over the steps."""
-        axis, (rows, columns) = self.grid.axis(), self.grid.indices(cells)
+        axis, (rows, columns) = grid.axis(), grid.indices(cells)
         total = np.zeros((len(cells), *self.steps[0].shares.shape))
         for step, (start, stop) in zip(self.steps, _SPANS, strict=False):
             first, second = step.densities(0, axis)[rows], step.densities(1, axis)[columns]

@@ -1,24 +1,30 @@
 """What the two mixtures share: their classes, and the fitted model that a result shows."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpudiff._core.arrays import Array, Namespace
 from gpudiff._core.fdr import Floats
-from gpudiff.correlation.pairs.grid import Grid, Histogram, Integers
+from gpudiff.correlation.models.method import Method
+from gpudiff.correlation.pairs.formulas import Constants, z_noise
+from gpudiff.correlation.pairs.grid import Grid, Histogram, Integers, add_up
 
 CLASSES = {-2: "strong_neg", -1: "neg", 0: "none", 1: "pos", 2: "strong_pos"}
 KINDS = ("same", "disrupted", "cross", "strength")
 PATTERNS = [f"{first}/{second}" for first in CLASSES.values() for second in CLASSES.values()]
+_NULL_FACTORS = (2, 4)  # Beyond 4, the cells near |r| = 1 would be wider than the noise.
+_LARGEST_NULL_SIDE = 272  # Each labelling of a batch has its own counts.
 
 
-def pattern_code(first: Integers | int, second: Integers | int) -> Integers:
+def pattern_code(first: Array, second: Array) -> Array:
     """The place in `PATTERNS` of a class in each group."""
-    return np.asarray((first + 2) * len(CLASSES) + second + 2)
+    return (first + 2) * len(CLASSES) + second + 2
 
 
 def _kind(first: int, second: int) -> str:
@@ -33,11 +39,38 @@ KIND_OF_PATTERN = np.array([KINDS.index(_kind(a, b)) for a in CLASSES for b in C
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Mixture(ABC):
+class Mixture(Method):
     """A mixture fitted to every pair's Fisher z in the two groups."""
 
     grid: Grid
     histogram: Histogram
+    noise: tuple[float, float]
+    """The standard deviation of z in each group."""
+
+    @classmethod
+    def cells_for(cls, constants: Constants, gaps: bool) -> Grid:
+        return Grid.for_noise(min(z_noise(constants)), gaps)
+
+    @cached_property
+    def null_factor(self) -> int:
+        """How many cells along each axis the null takes as one: under a third of the noise."""
+        wide = 3 * _NULL_FACTORS[1] * self.grid.finest <= min(self.noise)
+        return _NULL_FACTORS[wide or self.grid.side > _NULL_FACTORS[0] * _LARGEST_NULL_SIDE]
+
+    @property
+    def null_cells(self) -> Grid:
+        return self.grid.merged(self.null_factor)
+
+    def null_histogram(self, observed: Histogram) -> Histogram:
+        merged = self.grid.merge(observed.cells, self.null_factor)
+        return Histogram.of(add_up(merged, observed.counts))
+
+    def null_scores(self) -> Floats:
+        return self._scores(self.null_cells, np.arange(1, self.null_cells.count))
+
+    def scores(self, cells: Integers) -> Floats:
+        """The log-odds that the pairs in each cell differ."""
+        return self._scores(self.grid, cells)
 
     @property
     @abstractmethod
@@ -50,12 +83,20 @@ class Mixture(ABC):
         """The fitted components."""
 
     @abstractmethod
-    def scores(self, cells: Integers) -> Floats:
-        """The log-odds that the pairs in each cell differ."""
+    def swapped(self) -> Self:
+        """The same model, with the two groups in the other order."""
 
     @abstractmethod
-    def patterns(self, cells: Integers) -> NDArray[np.integer]:
-        """Each cell's pattern code, for a pair's [r_1 > 0, r_2 > 0, |r_1| > |r_2|]."""
+    def hints(self, cells: Integers) -> NDArray[np.integer]:
+        """What `patterns` needs to know of each cell, as a small number."""
+
+    @abstractmethod
+    def patterns(self, xp: Namespace, hints: Array, r_1: Array, r_2: Array) -> Array:
+        """Each pair's pattern code."""
+
+    @abstractmethod
+    def _scores(self, grid: Grid, cells: Integers) -> Floats:
+        """Score the centres of any grid's cells."""
 
     @cached_property
     def bic(self) -> pd.DataFrame:
@@ -68,6 +109,17 @@ class Mixture(ABC):
     def __repr__(self) -> str:
         shares = self.proportions.to_string(float_format="{:.3f}".format)
         return f"{type(self).__name__}, with class proportions:\n{shares}"
+
+
+def posterior(log_odds: Floats) -> Floats:
+    """Turn a mixture's scores into probabilities."""
+    return np.exp(-np.logaddexp(0, -log_odds))
+
+
+def swap_patterns(codes: Integers) -> Integers:
+    """Renumber patterns for the groups in the other order."""
+    first, second = np.divmod(codes, len(CLASSES))
+    return second * len(CLASSES) + first
 
 
 def class_matrix(shares: Floats) -> pd.DataFrame:

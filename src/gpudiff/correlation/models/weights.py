@@ -8,12 +8,13 @@ _MAX_STEPS = 200
 _CELLS_AT_ONCE = 4096
 
 
-def fit_weights(likelihoods: Array, counts: Array) -> Array:
+def fit_weights(likelihoods: Array, counts: Array, tolerance: float) -> Array:
     """Return EM's limit, with a pseudo-count of one, as (histograms, components).
 
     `likelihoods` is (cells, components) and `counts` is (histograms, cells). The problem is convex.
     EM needs thousands of steps when the pairs are many, so this takes primal-dual Newton steps
-    on the same E-step sums, lowering the pseudo-count to one on the way.
+    on the same E-step sums, lowering the pseudo-count to one on the way. It stops once no
+    step changes a weight by more than `tolerance` of itself.
     """
     xp = array_namespace(likelihoods)
     size = likelihoods.shape[1]
@@ -35,7 +36,7 @@ def fit_weights(likelihoods: Array, counts: Array) -> Array:
         change = xp.linalg.solve(curvature, gradient[:, :, None])[:, :, 0]
         dual_change = pseudo / (weights * duals) - 1 - change
         weights, duals = weights * _factor(change), duals * _factor(dual_change)
-        if xp.all((pseudo == 1) & (xp.abs(change) < 1e-6)):
+        if xp.all((pseudo == 1) & (xp.abs(change) < tolerance)):
             break
     return weights / xp.sum(weights, axis=1, keepdims=True)
 

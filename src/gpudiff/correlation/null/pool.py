@@ -112,7 +112,7 @@ class Pool:
     ) -> Array:
         """One group's rows before scaling. `permuted` is its number, unless the labels are real."""
         xp, measure, covariates = backend.xp, MEASURES[self.measure], self.design.covariates
-        places = [backend.asarray(x, xp.int32) for x in (features, samples)]
+        places = backend.asarray(features, xp.int32), backend.asarray(samples, xp.int32)
         ready = measure.ranked and covariates is None
         margins = None if permuted is None else self._margins
         kept = np.zeros(features.shape, dtype=bool) if margins is None else margins.kept[features]

@@ -24,11 +24,12 @@ from gpudiff.correlation.null.pool import Pool
 from gpudiff.correlation.null.shifts import Shifts
 from gpudiff.correlation.pairs.formulas import MIN_SAMPLES
 from gpudiff.errors import InputError
+from gpudiff.preparation.depth.correlation import too_rare
 from gpudiff.study import Design, Matrix, Study
 from gpudiff.study.covariates import adjusting_covariates
 from gpudiff.study.labellings import Slots
 from gpudiff.study.matrix import Indices
-from gpudiff.study.opening import _ranks_by_name as ranks_by_name
+from gpudiff.study.opening import ranks_by_name
 
 _BYTES_PER_VALUE = 16  # The pool, its blocks, and the real groups' margins, all in float32.
 
@@ -56,12 +57,17 @@ def pool_samples(
     cannot change, so that neither can it change any later step.
     """
     _check_request(study, measure)
+    compositional = MEASURES[measure].compositional is not None
+    rare = {} if compositional else too_rare(study, runtime.backend)
     groups = Slots.of(study.design).drawn
     study = study.select(study.design.order, groups.tolist())
     matrices = [m for m in (study.matrix, study.other) if m is not None]
     offset, n_samples = len(study.matrix.features), len(study.matrix.samples)
-    if needed is None or MEASURES[measure].compositional:
+    if needed is None or compositional:
         needed = np.arange(sum(len(matrix.features) for matrix in matrices))
+    skipped = {number: rare[number] for number in needed.tolist() if number in rare}
+    if len(needed := np.setdiff1d(needed, list(skipped)).astype(np.intp)) == 0:
+        raise nothing_to_test(skipped)
     check_fits(
         _BYTES_PER_VALUE * len(needed) * n_samples,
         f"Correlating {len(needed):,} features in {n_samples:,} samples",
@@ -78,9 +84,10 @@ def pool_samples(
     parts = list(runtime.local.map(_prepare_block, job, tasks, "Preparing features", len(tasks)))
     blocks, *flags = zip(*parts, strict=True)
     kept, tied, uneven, reasons = map(np.concatenate, flags)
-    if MEASURES[measure].compositional and kept.sum() < sparcc.MIN_FEATURES:
+    if compositional and kept.sum() < sparcc.MIN_FEATURES:
         raise InputError(f"SparCC needs {sparcc.MIN_FEATURES} features that vary in every group.")
-    skipped = dict(zip(needed[reasons != ""].tolist(), reasons[reasons != ""], strict=True))
+    skipped |= zip(needed[reasons != ""].tolist(), reasons[reasons != ""], strict=True)
+    skipped = dict(sorted(skipped.items()))
     xp, order = runtime.backend.xp, np.arange(kept.sum())
     if by_name:
         ranks = [ranks_by_name(m.features) + i * offset for i, m in enumerate(matrices)]
@@ -88,6 +95,12 @@ def pool_samples(
     values = xp.take(xp.concat(blocks), runtime.backend.asarray(order), axis=0)
     features, tied, uneven = (x[kept][order] for x in (needed, tied, uneven))
     return Pool(values, features, tied, uneven, skipped, study.design, groups, slots, measure)
+
+
+def nothing_to_test(skipped: dict[int, str]) -> InputError:
+    """The error for a study that leaves no pair."""
+    reason = next(iter(skipped.values()), "too few samples shared with the others")
+    return InputError(f"No pair can be tested. The first unusable feature's reason: {reason}.")
 
 
 def _check_request(study: Study, measure: str) -> None:

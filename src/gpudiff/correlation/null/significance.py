@@ -1,116 +1,131 @@
 """Each cell's q-value, from permuted labels or from the posterior."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gpudiff._core.arrays import spans
 from gpudiff._core.fdr import Floats, monotone
-from gpudiff._core.runtime import Runtime
-from gpudiff.correlation.models.adaptive import AdaptiveMixture
-from gpudiff.correlation.models.classical import ClassicalTest
-from gpudiff.correlation.models.mixture import Mixture
-from gpudiff.correlation.pairs.grid import Histogram, Integers, add_up
-from gpudiff.correlation.pairs.passes import Labels, Pairs
-from gpudiff.study.labellings import Slots, permuted_labels
+from gpudiff.correlation.models.mixture import posterior
+from gpudiff.correlation.pairs.grid import Histogram, add_up
 
-_BATCH = 25
-_MANY_PAIRS = 500_000
-_SMALLEST_CAP = 20
-_LEVELS_PER_UNIT = 4096
-_N_LEVELS = 2**17
+_CONFIDENCE = 0.95
+_SETTLED = 0.1  # The widest that the range of the calls may be, over their number, to stop early.
+
+
+class Estimates(NamedTuple):
+    """What a batch of labellings adds to the null."""
+
+    reached: Floats
+    """(estimates, fits, thresholds): each independent estimate of a pass's null pairs."""
+    n_labellings: int
+    passes: float
 
 
 @dataclass(frozen=True)
-class Permutations:
-    """The labellings of the null."""
+class NullCounts:
+    """How many pairs reach each threshold: the real ones, and those of the null so far."""
 
-    slots: Slots
-    seed: int
-    count: int
+    called: Floats
     enumerated: bool
+    n_estimates: int = 0
+    n_labellings: int = 0
+    passes: float = 0
+    """How many times over the pairs were counted."""
+    sums: Floats | float = 0
+    squares: Floats | float = 0
 
-    @classmethod
-    def plan(
-        cls, slots: Slots, seed: int, requested: int | None, n_pairs: int, alpha: float
-    ) -> "Permutations":
-        """k calls cannot have a q-value under 1 / (k (B + 1)), so fewer pairs get a larger B."""
-        count = requested
-        if count is None:
-            count = math.ceil(min(max(_MANY_PAIRS / n_pairs, 1) ** 0.5, 20) / alpha)
-        limit = max(count, 100) if count else 0
-        ways = int(slots.patterns(None).enumerated(limit)[0])
-        return cls(slots, seed, ways or count, ways > 0)
+    def adding(self, more: Estimates) -> "NullCounts":
+        return replace(
+            self,
+            n_estimates=self.n_estimates + len(more.reached),
+            n_labellings=self.n_labellings + more.n_labellings,
+            passes=self.passes + more.passes,
+            sums=self.sums + more.reached.sum(axis=0),
+            squares=self.squares + (more.reached**2).sum(axis=0),
+        )
 
-    def __iter__(self) -> Iterator[Labels]:
-        for batch in spans(self.count, max(1, 2**22 // len(self.slots.of_sample))):
-            yield from permuted_labels(self.slots, self.seed, self.count * self.enumerated, batch)
+    def expected(self, side: int = 0, plus: float = 1) -> Floats:
+        """The null pairs in a pass, or the low (-1) or high (1) end of their 95% interval.
+
+        The larger count of the two fits is taken. The real labelling counts as one more pass, with
+        `plus` pairs, unless an enumeration holds it already.
+        """
+        means = np.asarray(self.sums / self.n_estimates)
+        if side and not self.enumerated:
+            from scipy.special import stdtrit
+
+            freedom = self.n_estimates - 1
+            variances = np.maximum(self.squares / self.n_estimates - means**2, 0) / freedom
+            means = means + side * stdtrit(freedom, (1 + _CONFIDENCE) / 2) * np.sqrt(variances)
+        found = np.maximum.accumulate(np.maximum(means.max(axis=0), 0)) * self.passes
+        if self.enumerated:
+            return np.asarray(np.maximum(found, plus) / self.passes)
+        return np.asarray((found + plus) / (self.passes + 1))
+
+    def is_settled(self, alpha: float, n_contrasts: int) -> bool:
+        """Whether neither chance nor any number of further passes would move the calls much."""
+        fewest, most = (
+            self.called[monotone(expected / self.called) <= alpha].max(initial=0)
+            for expected in (self.expected(1, n_contrasts), self.expected(-1, 0))
+        )
+        return bool(most - fewest <= _SETTLED * fewest)
 
 
-def permutation_qvalues(
-    pairs: Pairs,
-    scorer: Mixture | ClassicalTest,
-    observed: Histogram,
-    scores: Floats,
-    permutations: Permutations,
-    runtime: Runtime,
-) -> Floats:
-    """At each threshold, divide a permutation's mean count of pairs by the observed count.
+class Scored(NamedTuple):
+    """One comparison's cells, as a table's q-values need them."""
 
-    A model flatters the labelling that it was fitted to. So the adaptive one is also refitted to
-    each permutation, and the larger of the two null counts is taken. Now and then a refit scores
-    a whole cloud of pairs highly, so each is capped: alone, it could otherwise veto every call.
+    observed: Histogram
+    scores: Floats
+    null: NullCounts | None
+
+
+def permutation_qvalues(parts: Sequence[Scored], side: int = 0) -> list[Floats]:
+    """Give each part's cells a q-value over all the parts.
+
+    A threshold's p-value is the share of null pairs that reach it, and Benjamini-Hochberg adjusts
+    those. The null's cells are wider, so a pair takes the q-value of its rank among them.
     """
-    levels, places = np.unique(_levels(scores), return_inverse=True)
-    threshold_of_level = np.searchsorted(levels, np.arange(_N_LEVELS))
-
-    def at_or_above(null_scores: Floats, counts: Floats) -> Floats:
-        thresholds = threshold_of_level[_levels(null_scores)]
-        return np.cumsum(add_up(thresholds, counts, len(levels) + 1)[:-1])
-
-    called = np.cumsum(add_up(places, observed.counts))
-    cap = np.maximum(called / 2, _SMALLEST_CAP)
-    held, refitted = np.zeros((2, len(levels)))
-    histograms = pairs.histograms(permutations, permutations.count, runtime)
-    while batch := list(islice(histograms, _BATCH)):
-        if not (batch := [histogram for histogram in batch if len(histogram.cells)]):
-            continue
-        # A labelling that can test fewer pairs than the real one must not thin the null.
-        counts = [h.counts * max(1, called[-1] / h.counts.sum()) for h in batch]
-        totals = add_up(np.concatenate([h.cells for h in batch]), np.concatenate(counts))
-        cells = np.flatnonzero(totals > 0)
-        if isinstance(scorer, AdaptiveMixture):
-            place_of_cell = np.cumsum(totals > 0) - 1
-            held_scores, own = scorer.held_and_refitted(cells, batch, runtime.backend)
-            for row, histogram, scaled in zip(own, batch, counts, strict=True):
-                refitted += np.minimum(
-                    at_or_above(row[place_of_cell[histogram.cells]], scaled), cap
-                )
-        else:
-            held_scores = scorer.scores(cells)
-        held += at_or_above(held_scores, totals[cells])
-    extra = not permutations.enumerated  # An enumeration already holds the real labelling.
-    null = np.maximum(np.maximum(held, refitted) + extra, 1) / (permutations.count + extra)
-    return monotone(null / called)[places]
+    nulls = [part.null for part in parts if part.null is not None]
+    if not nulls:
+        return [np.full(len(part.scores), np.nan) for part in parts]
+    pvalues = np.concatenate([null.expected(side) / null.called[-1] for null in nulls])
+    counts = np.concatenate([np.diff(null.called, prepend=0) for null in nulls])
+    distinct, places = np.unique(pvalues, return_inverse=True)
+    qvalues = monotone(distinct * counts.sum() / np.cumsum(add_up(places, counts)))[places]
+    pieces = _split(qvalues, [null.called for null in nulls])
+    return [
+        own[np.searchsorted(null.called, _at_or_above(part.scores, part.observed.counts))]
+        for part, null, own in zip(parts, nulls, pieces, strict=True)
+    ]
 
 
-def posterior_qvalues(observed: Histogram, scores: Floats) -> Floats:
+def posterior_qvalues(parts: Sequence[Scored]) -> list[Floats]:
     """The published estimate: the mean of 1 - posterior over the pairs that score as high."""
-    distinct, place = np.unique(-scores, return_inverse=True)
-    counts = add_up(place, observed.counts)
-    rates: Floats = np.cumsum(counts * posterior(distinct)) / np.cumsum(counts)
-    return rates[place]
+    scores = np.concatenate([part.scores for part in parts])
+    counts = np.concatenate([part.observed.counts for part in parts]).astype(np.float64)
+    rates = _at_or_above(scores, counts * posterior(-scores)) / _at_or_above(scores, counts)
+    return _split(rates, [part.scores for part in parts])
 
 
-def posterior(log_odds: Floats) -> Floats:
-    """Turn a mixture's scores into probabilities."""
-    return np.exp(-np.logaddexp(0, -log_odds))
+def ranges_of_calls(parts: Sequence[Scored], alpha: float) -> list[tuple[int, int] | None]:
+    """Each part's 95% Monte Carlo interval for its number of calls, if the nulls can tell it."""
+    if any(part.null is None or part.null.n_estimates < 2 for part in parts):
+        return [None] * len(parts)
+    ends = zip(parts, permutation_qvalues(parts, 1), permutation_qvalues(parts, -1), strict=True)
+    return [
+        (int(part.observed.counts @ (high <= alpha)), int(part.observed.counts @ (low <= alpha)))
+        for part, high, low in ends
+    ]
 
 
-def _levels(scores: Floats) -> Integers:
-    """Number finely spaced thresholds, from the highest score down."""
-    levels = _N_LEVELS / 2 - np.arcsinh(scores) * _LEVELS_PER_UNIT
-    return np.clip(levels, 0, _N_LEVELS - 1).astype(np.int64)
+def _at_or_above(scores: Floats, amounts: NDArray[Any]) -> Floats:
+    """For each cell, add up the amounts of the cells that score as high."""
+    _, places = np.unique(-scores, return_inverse=True)
+    return np.cumsum(add_up(places, amounts))[places]
+
+
+def _split(joined: Floats, like: list[Floats]) -> list[Floats]:
+    return np.split(joined, np.cumsum([len(x) for x in like])[:-1])

@@ -1,23 +1,35 @@
 """One pair's arithmetic, from its matrix products to its cell. Tuned loops trace these."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import NamedTuple, Protocol
 
 from gpudiff._core.arrays import Array, Namespace
 
 MIN_SAMPLES = 5
 LARGEST_R = 1 - 1e-5  # Closer to 1, float32 rounding would pass for a difference.
+_ROUNDING = 2e-6  # A unit row with less of its variance in the shared samples is constant there.
 
 
 class Constants(NamedTuple):
     """What all pairs share under one labelling."""
 
-    size_1: Array
-    size_2: Array
+    sizes: Sequence[Array]
+    """Each group's samples."""
     covariates: Array
     noise: Array
     """The measure's standard deviation of z, over Pearson's."""
+
+    @classmethod
+    def unpacked(cls, flat: Sequence[Array]) -> "Constants":
+        return cls(flat[:-2], *flat[-2:])
+
+    @property
+    def flat(self) -> list[Array]:
+        """The numbers in a row, as a backend takes them."""
+        return [*self.sizes, self.covariates, self.noise]
 
 
 class Moments(NamedTuple):
@@ -39,9 +51,9 @@ class Cells(Protocol):
         """The number of cells, including cell 0 for the untested."""
 
     def locate(
-        self, xp: Namespace, first: Moments, second: Moments, constants: Constants, gaps: bool
+        self, xp: Namespace, groups: Sequence[Moments], constants: Constants, gaps: bool
     ) -> Array:
-        """Return the pair's cell as int32, or 0 if either r is NaN."""
+        """Return the pair's cell as int32, or 0 if any r is NaN."""
 
 
 @dataclass(frozen=True)
@@ -63,9 +75,9 @@ class PairFormula:
         column_terms: Sequence[Array],
         constants: Sequence[Array],
     ) -> Array:
-        shared = Constants(*constants)
+        shared = Constants.unpacked(constants)
         groups = self.moments(xp, products, row_terms, column_terms, shared)
-        return self.cells.locate(xp, *groups, shared, self.gaps)
+        return self.cells.locate(xp, groups, shared, self.gaps)
 
     def moments(
         self,
@@ -74,17 +86,18 @@ class PairFormula:
         row_terms: Sequence[Array],
         column_terms: Sequence[Array],
         constants: Constants,
-    ) -> tuple[Moments, Moments]:
+    ) -> list[Moments]:
         """Return the pair's moments in each group."""
-        each = len(products) // 2
-
-        def of_group(group: int, size: Array) -> Moments:
-            own, spreads = products[group * each :][:each], (row_terms[group], column_terms[group])
+        each, minimum = len(products) // len(row_terms), MIN_SAMPLES + constants.covariates
+        groups = []
+        for group, spreads in enumerate(zip(row_terms, column_terms, strict=True)):
+            own = products[group * each :][:each]
             if self.gaps:
-                return _on_shared_samples(xp, own, *spreads, MIN_SAMPLES + constants.covariates)
-            return Moments(own[0], size, *spreads)
-
-        return of_group(0, constants.size_1), of_group(1, constants.size_2)
+                groups.append(_on_shared_samples(xp, own, *spreads, minimum))
+            else:
+                r = xp.where(xp.minimum(*spreads) > 0, own[0], float("nan"))
+                groups.append(Moments(r, constants.sizes[group], *spreads))
+        return groups
 
 
 def _on_shared_samples(
@@ -97,7 +110,7 @@ def _on_shared_samples(
         mean_a = sums[0] * share
         cross = cross - mean_a * sums[1]
         left_a, left_b = squares_a - mean_a * sums[0], squares_b - sums[1] * share * sums[1]
-    usable = (n >= minimum) & (left_a > 1e-5 * squares_a) & (left_b > 1e-5 * squares_b)
+    usable = (n >= minimum) & (xp.minimum(left_a, left_b) > _ROUNDING)
     r = xp.where(usable, cross / xp.sqrt(left_a * left_b), float("nan"))
     return Moments(r, n, spread_a * left_a, spread_b * left_b)
 
@@ -118,6 +131,11 @@ def z_variance(n: Array, constants: Constants) -> Array:
     return constants.noise * constants.noise / (n - 3 - constants.covariates)
 
 
+def z_noise(constants: Constants) -> tuple[float, ...]:
+    """The standard deviation of a complete pair's z in each group."""
+    return tuple(float(z_variance(n, constants)) ** 0.5 for n in constants.sizes)
+
+
 def tail_variance(n: Array, constants: Constants) -> Array:
     """The variance of a normal whose tail matches z's at about five standard deviations.
 
@@ -127,7 +145,12 @@ def tail_variance(n: Array, constants: Constants) -> Array:
     return variance * (1 + 4 * variance)
 
 
-def is_tested(first: Moments, second: Moments) -> Array:
-    """Whether neither r is NaN."""
-    total = first.r + second.r
-    return total == total
+def is_tested(groups: Sequence[Moments]) -> Array:
+    """Whether no r is NaN."""
+    both = total(group.r for group in groups)
+    return both == both
+
+
+def total(terms: Iterable[Array]) -> Array:
+    """Like `sum`, with no step spent on adding 0."""
+    return reduce(add, terms)

@@ -1,6 +1,7 @@
 """The fine grid of (z1, z2). Its counts are all that fitting a mixture needs."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,12 @@ class Histogram(NamedTuple):
 
     cells: Integers
     counts: Integers
+
+    @classmethod
+    def of(cls, counts: NDArray[Any]) -> "Histogram":
+        """Take the counts of all the cells, of which cell 0 holds no pairs."""
+        cells = np.flatnonzero(counts[1:] > 0) + 1
+        return cls(cells, counts[cells].astype(np.int64))
 
 
 def add_up(places: NDArray[np.integer], weights: NDArray[Any], length: int = 0) -> Floats:
@@ -55,24 +62,39 @@ class Grid:
         return 2 * float(self._z(np.array(1 / self.side)))
 
     def locate(
-        self, xp: Namespace, first: Moments, second: Moments, constants: Constants, gaps: bool
+        self, xp: Namespace, groups: Sequence[Moments], constants: Constants, gaps: bool
     ) -> Array:
         row, column = (
             xp.astype(place * (self.side / 2), xp.int32)
-            for place in self._places(xp, first, second, constants)
+            for place in self._places(xp, groups, constants, gaps)
         )
-        return xp.where(is_tested(first, second), row * self.side + column + 1, 0)
+        return xp.where(is_tested(groups), row * self.side + column + 1, 0)
+
+    def merged(self, factor: int) -> "Grid":
+        """The grid in which `factor` x `factor` cells are one."""
+        return replace(self, side=self.side // factor)
+
+    def merge(self, cells: Integers, factor: int) -> Integers:
+        """Renumber cells for the merged grid."""
+        rows, columns = self.indices(cells)
+        return rows // factor * (self.side // factor) + columns // factor + 1
+
+    def transposed(self, histogram: Histogram) -> Histogram:
+        """Swap the two groups."""
+        rows, columns = self.indices(histogram.cells)
+        cells = columns * self.side + rows + 1
+        return Histogram(np.sort(cells), histogram.counts[np.argsort(cells)])
 
     def axis(self, factor: int = 1) -> Floats:
         """The z at the centre of each run of `factor` cells."""
         return self._z((np.arange(self.side // factor) + 0.5) * factor * 2 / self.side - 1)
 
     def _places(
-        self, xp: Namespace, first: Moments, second: Moments, constants: Constants
+        self, xp: Namespace, groups: Sequence[Moments], constants: Constants, gaps: bool
     ) -> list[Array]:
         """The pair's place along each axis, between 0 and 2."""
-        roots = [xp.sqrt(xp.maximum(1 - xp.abs(g.r), 1 - LARGEST_R)) for g in (first, second)]
-        return [xp.where(g.r < 0, x, 2 - x) for g, x in zip((first, second), roots, strict=True)]
+        roots = [xp.sqrt(xp.maximum(1 - xp.abs(g.r), 1 - LARGEST_R)) for g in groups]
+        return [xp.where(g.r < 0, x, 2 - x) for g, x in zip(groups, roots, strict=True)]
 
     def _z(self, offset: Floats) -> Floats:
         """The z at a place less one."""
@@ -89,9 +111,7 @@ class Grid:
 
     def coarse(self, histogram: Histogram, factor: int) -> Floats:
         """Merge `factor` x `factor` cells into a square matrix of counts."""
-        side = self.side // factor
-        rows, columns = self.indices(histogram.cells)
-        merged = rows // factor * side + columns // factor
+        side, merged = self.side // factor, self.merge(histogram.cells, factor) - 1
         return add_up(merged, histogram.counts, side * side).reshape(side, side)
 
     def margins(self, histogram: Histogram) -> list[Floats]:
@@ -108,20 +128,19 @@ class GapGrid(Grid):
     """
 
     def _places(
-        self, xp: Namespace, first: Moments, second: Moments, constants: Constants
+        self, xp: Namespace, groups: Sequence[Moments], constants: Constants, gaps: bool
     ) -> list[Array]:
-        z1, z2 = fisher_z(xp, first.r), fisher_z(xp, second.r)
-        own_1, own_2, full_1, full_2 = (
-            tail_variance(n, constants)
-            for n in (first.n, second.n, constants.size_1, constants.size_2)
-        )
-        precision = 1 / (own_1 + own_2)
-        mean = z1 + (z2 - z1) * own_1 * precision
-        step = (z2 - z1) * xp.sqrt(precision * (1 / (full_1 + full_2)))
-        shrunk = mean - step * full_1, mean + step * full_2
+        z1, z2 = (fisher_z(xp, group.r) for group in groups)
+        if gaps:
+            own_1, own_2 = (tail_variance(group.n, constants) for group in groups)
+            full_1, full_2 = (tail_variance(n, constants) for n in constants.sizes)
+            precision = 1 / (own_1 + own_2)
+            mean = z1 + (z2 - z1) * own_1 * precision
+            step = (z2 - z1) * xp.sqrt(precision * (1 / (full_1 + full_2)))
+            z1, z2 = mean - step * full_1, mean + step * full_2
         return [
             1 + xp.maximum(xp.minimum(z / (2 + xp.abs(z)) * _STRETCH, 0.999), -0.999)
-            for z in shrunk
+            for z in (z1, z2)
         ]
 
     def _z(self, offset: Floats) -> Floats:

@@ -1,199 +1,202 @@
-"""One pass over the pairs: from a labelling to factors, and from their products to cells."""
+"""One pass over the pairs: from labellings to factors, and from their products to cells."""
 
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpudiff._core.arrays import Array, look_up, spans
 from gpudiff._core.runtime import Runtime
 from gpudiff.backends import Backend, to_host
-from gpudiff.backends.tiles import TILE_MULTIPLE, Hits, PairBlock
+from gpudiff.backends.tiles import TILE_MULTIPLE, Hits, PairBatch
 from gpudiff.correlation.measures import MEASURES
-from gpudiff.correlation.measures.ties import with_real_values
-from gpudiff.correlation.null.aligning import Aligned
-from gpudiff.correlation.pairs.factors import centre_group, factorise
+from gpudiff.correlation.null.pool import GroupRows, Labels, Pool, select_rows
 from gpudiff.correlation.pairs.formulas import Cells, Constants, Moments, PairFormula
 from gpudiff.correlation.pairs.grid import Histogram
 from gpudiff.correlation.pairs.regions import Region
-from gpudiff.study import Design
-from gpudiff.study.matrix import Indices
 
-Labels = NDArray[np.int8] | None
-"""Each sample's group under a permutation, or None for the real labels."""
+GAPS_COST = 2  # A pair that lacks values costs about as much as this many complete ones.
+FEWEST_SAMPLES = 64  # With fewer, a pair's cell costs more than its products.
+_TASKS_PER_WORKER = 6  # Enough that none waits long for the last.
+# With gaps: the factors of each product, as `PairFormula` takes them.
+_GAP_PRODUCTS = [
+    ("unit", "unit"),
+    ("mask", "mask"),
+    ("squares", "mask"),
+    ("mask", "squares"),
+    ("unit", "mask"),
+    ("mask", "unit"),
+]
+_WITHOUT_RECENTRING = 4
 
 
 class Found(NamedTuple):
-    """Some pairs, as rows of the aligned matrix."""
+    """Some pairs, as rows of the pool."""
 
     a: Array
     b: Array
     cells: Array
-    first: Moments
-    second: Moments
+    groups: list[Moments]
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """Everything that a worker needs to take any block of pairs under any labelling."""
+    """Everything that a worker needs to take any block of pairs under any labellings."""
 
-    aligned: Aligned
+    pool: Pool
     regions: list[Region]
-    design: Design
-    measure: str
     cells: Cells
 
     @property
-    def formula(self) -> PairFormula:
-        return PairFormula(self.cells, self.aligned.gaps)
+    def n_pairs(self) -> int:
+        return sum(region.n_pairs for region in self.regions)
 
-    def constants(self, labels: Labels = None) -> Constants:
-        sizes = self.design.sizes if labels is None else np.bincount(labels, minlength=2)
-        return design_constants(sizes, self.design, self.measure)
-
-    def blocks(self, runtime: Runtime, n_labellings: int = 1) -> list[Region]:
-        """Cut the pairs into tasks, as large as keeps every worker busy."""
+    def block_side(self, runtime: Runtime, n_passes: float = 1) -> int:
+        """The side of a task's block: as large as keeps every worker busy."""
+        if MEASURES[self.pool.measure].compositional:  # Any block needs all the features.
+            return len(self.pool.features) * TILE_MULTIPLE
         workers = runtime.workers
-        n_pairs = sum(region.n_pairs for region in self.regions)
-        cost = max(len(self.design.labels), 64) * (4 if self.aligned.gaps else 1)
+        cost = max(len(self.pool.design.labels), FEWEST_SAMPLES) * GAPS_COST**self.pool.gaps
         size = workers.capacity.products / cost
         if workers.count > 1:
-            size = min(size, n_pairs * n_labellings / (6 * workers.count))
+            size = min(size, self.n_pairs * n_passes / (_TASKS_PER_WORKER * workers.count))
         # Whole tiles keep each pair's rounding the same however the blocks fall.
-        side = max(1, round(math.sqrt(size) / TILE_MULTIPLE)) * TILE_MULTIPLE
-        if MEASURES[self.measure].compositional:
-            side = max(side, len(self.aligned.features))
-        return [block for region in self.regions for block in region.blocks(side) if block.n_pairs]
+        return max(1, round(math.sqrt(size) / TILE_MULTIPLE)) * TILE_MULTIPLE
 
-    def histograms(
-        self, labellings: Iterable[Labels], count: int, runtime: Runtime
-    ) -> Iterator[Histogram]:
-        """Count the pairs in each cell, under each of `count` labellings."""
-        blocks = self.blocks(runtime, count)
-        tasks = ((labels, block) for labels in labellings for block in blocks)
-        label = "Counting pairs" if count == 1 else "Permuting pairs"
-        parts = runtime.map(_count_block, self, tasks, label, count * len(blocks))
-        for first in parts:
-            if len(blocks) > 1:
-                counts = np.zeros(self.cells.count, dtype=np.int64)
-                counts[first.cells] = first.counts
-                for part in islice(parts, len(blocks) - 1):
-                    counts[part.cells] += part.counts
-                first = _histogram(counts)
-            yield first
+    def blocks(self, runtime: Runtime) -> list[Region]:
+        """Cut one pass into tasks."""
+        side = self.block_side(runtime)
+        return [block for region in self.regions for block in region.blocks(side)]
+
+    def histogram(self, runtime: Runtime) -> Histogram:
+        """Count the pairs in each cell under the real labels."""
+        blocks, counts = self.blocks(runtime), np.zeros(self.cells.count, dtype=np.int64)
+        for part in runtime.map(_count_block, self, blocks, "Counting pairs", len(blocks)):
+            counts[part.cells] += part.counts
+        return Histogram.of(counts)
+
+    def count(self, labels: Labels | None, region: Region, backend: Backend) -> Array:
+        """Count a block's pairs as (labellings, cells). The count of cell 0 is arbitrary."""
+        xp, n_cells = backend.xp, self.cells.count
+        size = max(1, backend.capacity.max_entries // self._entries(region))
+        parts = []
+        for part in spans(1 if labels is None else len(labels), size):
+            some = None if labels is None else labels[part]
+            if region.layout != "listed":
+                batch = self._batch(some, region.of_labellings(part), backend)
+                parts.append(backend.count_batch(batch, n_cells))
+                continue
+            pieces = self._listed(some, region.of_labellings(part), backend)
+            cells = xp.concat([_listed_cells(batch, backend)[0] for _, batch in pieces], axis=1)
+            offsets = xp.arange(cells.shape[0], dtype=xp.int64)[:, None] * n_cells
+            counts = backend.bincount(xp.reshape(cells + offsets, (-1,)), cells.shape[0] * n_cells)
+            parts.append(xp.reshape(counts, (-1, n_cells)))
+        return xp.concat(parts) if parts[1:] else parts[0]
 
     def find(self, region: Region, wanted: Array, backend: Backend) -> Iterator[Found]:
         """Yield a block's pairs whose cell, under the real labels, is wanted."""
-        xp = backend.xp
-        rows, columns = backend.asarray(region.rows), backend.asarray(region.columns)
-        for block, start in self._operands(region, None, backend):
-            if region.layout == "listed":
-                cells, products = _listed_cells(block, backend)
-                kept = xp.nonzero(look_up(wanted, cells))[0]
-                found = Hits(kept, kept, look_up(cells, kept), xp.take(products, kept, axis=1))
-                pieces: Iterable[Hits] = [found]
+        xp, listed = backend.xp, region.layout == "listed"
+        whole = () if listed else [(region, self._batch(None, region, backend))]
+        for piece, batch in whole or self._listed(None, region, backend):
+            (block,) = batch.blocks()
+            if listed:
+                cells, products = _listed_cells(batch, backend)
+                kept = xp.nonzero(look_up(wanted, cells[0, :]))[0]
+                taken = xp.take(xp.concat(products), kept, axis=1)
+                found: Iterable[Hits] = [Hits(kept, kept, look_up(cells[0, :], kept), taken)]
             else:
-                pieces = backend.pick_pairs(block, wanted)
-            for hits in pieces:
-                moments = self.formula.moments(
+                found = backend.pick_pairs(block, wanted)
+            rows, columns = backend.asarray(piece.rows), backend.asarray(piece.columns)
+            for hits in found:
+                groups = PairFormula(self.cells, region.gaps).moments(
                     xp,
                     xp.unstack(hits.products),
                     xp.unstack(xp.take(block.row_terms, hits.rows, axis=1)),
                     xp.unstack(xp.take(block.column_terms, hits.columns, axis=1)),
-                    Constants(*xp.unstack(block.constants)),
+                    Constants.unpacked(xp.unstack(block.constants)),
                 )
-                a, b = look_up(rows, hits.rows + start), look_up(columns, hits.columns + start)
-                yield Found(a, b, hits.cells, *moments)
+                a, b = look_up(rows, hits.rows), look_up(columns, hits.columns)
+                yield Found(a, b, hits.cells, groups)
 
-    def _operands(
-        self, region: Region, labels: Labels, backend: Backend
-    ) -> Iterator[tuple[PairBlock, int]]:
-        """Yield a block's factors. Listed pairs come in pieces, each with its offset."""
-        xp, measure = backend.xp, MEASURES[self.measure]
-        if measure.compositional:
-            features = np.arange(len(self.aligned.features))
-        else:
-            features = region.features
-        values = self._values(features, labels, backend)
-        assigned = self.design.labels if labels is None else labels
-        tied, covariates = self.aligned.tied[features], self.design.covariates
-        first, second = (
-            factorise(
-                centre_group(values, samples, measure, covariates, tied, backend),
-                measure,
-                self.aligned.gaps,
-                backend,
-            )
-            for samples in (np.flatnonzero(assigned == 0), np.flatnonzero(assigned == 1))
+    def _entries(self, region: Region) -> int:
+        """The size of one labelling's arrays."""
+        n_samples, n_features = len(self.pool.design.labels), len(self.pool.features)
+        if MEASURES[self.pool.measure].compositional:
+            return n_features * max(n_features, n_samples)
+        height = region.shape[0] if region.layout == "upper" else sum(region.shape)
+        return height * n_samples * (3 if region.gaps else 1)
+
+    def _listed(
+        self, labels: Labels | None, region: Region, backend: Backend
+    ) -> Iterator[tuple[Region, PairBatch]]:
+        """Take listed pairs in pieces, since each has two rows of its own."""
+        size = max(1, backend.capacity.max_entries // (2 * len(self.pool.design.labels)))
+        shared = None
+        if len(features := region.features) < sum(region.shape):
+            shared = self.pool.rows(labels, features, backend)
+        for part in spans(region.shape[0], size):
+            piece = region.part(part, part)
+            if shared is None:
+                yield piece, self._batch(labels, piece, backend)
+                continue
+            places = (np.searchsorted(features, x) for x in (piece.rows, piece.columns))
+            sides = [[select_rows(group, x, backend) for group in shared] for x in places]
+            yield piece, self._operands(piece, *sides, backend=backend)
+
+    def _batch(self, labels: Labels | None, region: Region, backend: Backend) -> PairBatch:
+        rows = self.pool.rows(labels, region.rows, backend)
+        upper = region.layout == "upper"
+        columns = rows if upper else self.pool.rows(labels, region.columns, backend)
+        return self._operands(region, rows, columns, backend=backend)
+
+    def _operands(self, region: Region, *sides: list[GroupRows], backend: Backend) -> PairBatch:
+        xp, (rows, columns) = backend.xp, sides
+        names = _GAP_PRODUCTS[:1]
+        if region.gaps:
+            recentred = MEASURES[self.pool.measure].recentred
+            names = _GAP_PRODUCTS if recentred else _GAP_PRODUCTS[:_WITHOUT_RECENTRING]
+        lefts = [_factors(group, region.gaps, backend) for group in rows]
+        rights = lefts if columns is rows else [_factors(x, region.gaps, backend) for x in columns]
+        rights = [own | {"unit": group.right} for own, group in zip(rights, columns, strict=True)]
+        constants = np.broadcast_arrays(*constants_of(self.pool, [x.sizes for x in rows]).flat)
+        return PairBatch(
+            PairFormula(self.cells, region.gaps),
+            [group[left] for group in lefts for left, _ in names],
+            [group[right] for group in rights for _, right in names],
+            xp.stack([group.spreads for group in rows], axis=1),
+            xp.stack([group.spreads for group in columns], axis=1),
+            backend.asarray(np.stack(constants, axis=1), xp.float32),
+            region.layout == "upper",
+            [(left == "mask", right == "mask") for left, right in names] * len(rows),
         )
-        lefts, rights = first.lefts + second.lefts, first.rights + second.rights
-        terms = xp.stack([first.spreads, second.spreads])
-        constants = backend.asarray(np.array(self.constants(labels)), xp.float32)
-        pieces = [slice(0, None)]
-        if region.layout == "listed":
-            pieces = [*spans(len(region.rows), max(1, backend.batch_entries // len(assigned)))]
-        for piece in pieces:
-            rows, columns = (
-                np.searchsorted(features, x[piece]) for x in (region.rows, region.columns)
-            )
-            yield (
-                PairBlock(
-                    self.formula,
-                    [_rows(x, rows, backend) for x in lefts],
-                    [_rows(x, columns, backend) for x in rights],
-                    xp.take(terms, backend.asarray(rows), axis=1),
-                    xp.take(terms, backend.asarray(columns), axis=1),
-                    constants,
-                    region.layout == "upper",
-                ),
-                piece.start,
-            )
-
-    def _values(self, features: Indices, labels: Labels, backend: Backend) -> Array:
-        """Some aligned rows, as a labelling sees them."""
-        values = _rows(self.aligned.values, features, backend)
-        uneven = np.flatnonzero(self.aligned.uneven[features])
-        if labels is None or len(uneven) == 0:
-            return values
-        numbers, real = self.aligned.features[features[uneven]], self.design.labels
-        changed = with_real_values(_rows(values, uneven, backend), numbers, real, labels, backend)
-        rows = np.arange(len(features))
-        rows[uneven] = len(features) + np.arange(len(uneven))
-        return _rows(backend.xp.concat([values, changed]), rows, backend)
 
 
-def design_constants(sizes: Indices, design: Design, measure: str) -> Constants:
-    """The constants of a labelling with these group sizes."""
+def constants_of(pool: Pool, sizes: list[Array] | None = None) -> Constants:
+    """The constants of labellings with these group sizes, or of the real one."""
+    design = pool.design
     n_covariates = 0 if design.covariates is None else design.covariates.shape[1]
-    return Constants(int(sizes[0]), int(sizes[1]), n_covariates, MEASURES[measure].noise)
+    return Constants(sizes or design.sizes.tolist(), n_covariates, MEASURES[pool.measure].noise)
 
 
-def _rows(x: Array, rows: Indices, backend: Backend) -> Array:
-    """Take rows, without a copy where they are consecutive."""
-    if (np.diff(rows) == 1).all():
-        return backend.asarray(x[int(rows[0]) : int(rows[-1]) + 1, :])
-    return look_up(backend.asarray(x), backend.asarray(rows))
+def _factors(group: GroupRows, gaps: bool, backend: Backend) -> dict[str, Array]:
+    xp, mask = backend.xp, group.present
+    if not gaps:
+        return {"unit": group.unit}
+    if mask is None:
+        inside = np.arange(group.unit.shape[2]) < group.sizes[:, None, None]
+        mask = backend.asarray(inside, xp.float32) + xp.zeros_like(group.unit)
+    return {"unit": group.unit, "mask": mask, "squares": group.unit * group.unit}
 
 
-def _listed_cells(block: PairBlock, backend: Backend) -> tuple[Array, Array]:
+def _listed_cells(batch: PairBatch, backend: Backend) -> tuple[Array, list[Array]]:
+    """Return the cells and products of row i with column i, as (labellings, pairs)."""
     xp = backend.xp
-    products = [xp.vecdot(*both) for both in zip(block.lefts, block.rights, strict=True)]
-    return block.cells(products, block.row_terms, block.column_terms), xp.stack(products)
+    products = [xp.vecdot(*both) for both in zip(batch.lefts, batch.rights, strict=True)]
+    terms = batch.row_terms, batch.column_terms, batch.constants[:, :, None]
+    return batch.formula(xp, products, *(xp.unstack(x, axis=1) for x in terms)), products
 
 
-def _count_block(pairs: Pairs, backend: Backend, task: tuple[Labels, Region]) -> Histogram:
-    labels, region = task
-    blocks = (block for block, _ in pairs._operands(region, labels, backend))
-    if region.layout != "listed":
-        return _histogram(to_host(backend.count_pairs(next(blocks), pairs.cells.count)))
-    cells = backend.xp.concat([_listed_cells(block, backend)[0] for block in blocks])
-    return _histogram(to_host(backend.bincount(cells, 1)))
-
-
-def _histogram(counts: NDArray[np.integer]) -> Histogram:
-    cells = np.flatnonzero(counts[1:] > 0) + 1
-    return Histogram(cells, counts[cells].astype(np.int64))
+def _count_block(pairs: Pairs, backend: Backend, block: Region) -> Histogram:
+    return Histogram.of(to_host(pairs.count(None, block, backend))[0])

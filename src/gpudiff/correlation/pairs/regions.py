@@ -1,7 +1,7 @@
 """Which pairs to test, as regions that split into blocks of work."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -13,6 +13,8 @@ from gpudiff.errors import InputError, some_of
 from gpudiff.study import Matrix, Study
 from gpudiff.study.matrix import Indices
 
+LISTED_COST = 64  # A listed pair costs about as much as this many in a matrix product.
+
 
 @dataclass(frozen=True)
 class Region:
@@ -22,39 +24,79 @@ class Region:
     columns: Indices
     layout: Literal["full", "upper", "listed"]
     """Every row with every column; each two of one set of features; or row i with column i."""
+    either_way: bool = False
+    """Whether nothing but the input's order says which of a pair's features comes first."""
+    gaps: bool = False
+    """Whether its pairs are counted as if they lacked values."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """A sample has rows and columns for each labelling, on a first axis."""
+        return self.rows.shape[-1], self.columns.shape[-1]
 
     @property
     def n_pairs(self) -> int:
-        size = len(self.rows)
-        return {"full": size * len(self.columns), "upper": size * (size - 1) // 2}.get(
-            self.layout, size
+        height, width = self.shape
+        return {"full": height * width, "upper": height * (height - 1) // 2}.get(
+            self.layout, height
         )
 
     @property
     def features(self) -> Indices:
         """The features in any pair, in order."""
-        return np.flatnonzero(np.bincount(np.r_[self.rows, self.columns]))
+        return np.flatnonzero(np.bincount(np.r_[self.rows.ravel(), self.columns.ravel()]))
 
     def renumbered(self, numbers: Indices) -> "Region":
-        """Give the features new numbers, and drop the pairs of those that get -1."""
+        """Give the features new numbers, in whose order they go. Those that get -1 are dropped."""
         rows, columns = numbers[self.rows], numbers[self.columns]
-        keep_rows, keep_columns = rows >= 0, columns >= 0
+        if self.layout != "listed":
+            return replace(
+                self, rows=np.sort(rows[rows >= 0]), columns=np.sort(columns[columns >= 0])
+            )
+        order = np.lexsort((np.maximum(rows, columns), np.minimum(rows, columns)))
+        order = order[np.minimum(rows, columns)[order] >= 0]
+        return replace(self, rows=rows[order], columns=columns[order])
+
+    def split_by_gaps(self, incomplete: NDArray[np.bool_], directed: bool) -> list["Region"]:
+        """Set apart the pairs of complete features, which cost far less.
+
+        That can turn a pair round, so it is not done to one set's pairs if they are `directed`.
+        """
+        rows, columns = incomplete[self.rows], incomplete[self.columns]
         if self.layout == "listed":
-            keep_rows = keep_columns = keep_rows & keep_columns
-        return Region(rows[keep_rows], columns[keep_columns], self.layout)
+            whole, lacking = ~(rows | columns), rows | columns
+            plain, others = self.part(whole, whole), [self.part(lacking, lacking)]
+        elif self.layout == "full":
+            plain = self.part(~rows, ~columns)
+            others = [self.part(rows, slice(None)), self.part(~rows, columns)]
+        elif directed:
+            return [replace(self, gaps=bool(rows.any()))]
+        else:
+            plain = self.part(~rows, ~rows)
+            others = [self.part(rows, rows), replace(self.part(rows, ~rows), layout="full")]
+        return [x for x in (plain, *(replace(x, gaps=True) for x in others)) if x.n_pairs]
 
     def blocks(self, side: int) -> Iterator["Region"]:
         """Split into blocks of at most `side` x `side` pairs."""
+        height, width = self.shape
         if self.layout == "listed":
-            # A listed pair costs about as much as 64 in a matrix product.
-            for part in spans(len(self.rows), side * side // 64):
-                yield Region(self.rows[part], self.columns[part], "listed")
+            yield from (self.part(x, x) for x in spans(height, side * side // LISTED_COST))
             return
-        for rows in spans(len(self.rows), side):
-            upper = self.layout == "upper"
-            for columns in spans(len(self.columns), side, rows.start * upper):
+        for rows in spans(height, side):
+            for columns in spans(width, side, rows.start * (self.layout == "upper")):
                 layout = self.layout if rows == columns else "full"
-                yield Region(self.rows[rows], self.columns[columns], layout)
+                if (block := replace(self.part(rows, columns), layout=layout)).n_pairs:
+                    yield block
+
+    def of_labellings(self, part: slice) -> "Region":
+        """Keep the pairs of some labellings, if this is a sample."""
+        if self.rows.ndim == 1:
+            return self
+        return replace(self, rows=self.rows[part], columns=self.columns[part])
+
+    def part(self, rows: Any, columns: Any) -> "Region":
+        """Keep the rows and columns at some places."""
+        return replace(self, rows=self.rows[..., rows], columns=self.columns[..., columns])
 
     def partners(self, of: NDArray[np.bool_]) -> Indices:
         """The features that are paired with any marked one."""
@@ -72,7 +114,7 @@ def choose_regions(study: Study, pairs: Any) -> tuple[list[Region], int]:
     first = np.arange(len(matrix.features))
     second = first if other is None else len(first) + np.arange(len(other.features))
     if pairs is None:
-        return [Region(first, second, "upper" if other is None else "full")], 0
+        return [Region(first, second, "upper" if other is None else "full", other is None)], 0
     if isinstance(pairs, pd.DataFrame):
         named = {"feature_a", "feature_b"} <= set(pairs.columns)
         pairs = (pairs[["feature_a", "feature_b"]] if named else pairs).to_numpy(object).tolist()
@@ -99,7 +141,7 @@ def choose_regions(study: Study, pairs: Any) -> tuple[list[Region], int]:
     chosen = names.isin(entries)
     mine, theirs = first[chosen[first]], second[chosen[second]]
     if other is None:
-        regions = [Region(mine, mine, "upper"), Region(mine, first[~chosen], "full")]
+        regions = [Region(mine, mine, "upper", True), Region(mine, first[~chosen], "full")]
     else:
         regions = [Region(mine, second, "full"), Region(first[~chosen[first]], theirs, "full")]
     return regions, len(entries) - len(set(entries))

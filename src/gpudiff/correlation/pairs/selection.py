@@ -7,66 +7,56 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudiff._core.arrays import Array, Namespace, look_up
+from gpudiff._core.arrays import Array, look_up
 from gpudiff._core.fdr import Floats
 from gpudiff._core.runtime import Runtime
 from gpudiff.backends import Backend, to_host
-from gpudiff.correlation.models.classical import ClassicalTest, fisher
+from gpudiff.correlation.models.classical import fisher
+from gpudiff.correlation.models.method import Columns, Method
 from gpudiff.correlation.models.mixture import KIND_OF_PATTERN, KINDS, Mixture
 from gpudiff.correlation.pairs.formulas import Moments
 from gpudiff.correlation.pairs.grid import Histogram
-from gpudiff.correlation.pairs.passes import Found, Pairs
+from gpudiff.correlation.pairs.passes import Found, Pairs, constants_of
 from gpudiff.correlation.pairs.regions import Region
 
-Rows = dict[str, NDArray[Any]]
-"""Columns of pairs, on the host."""
-_PIECE = 2**18
+Rows = Columns
+"""Columns of pairs, on the host. Features and groups are numbered as in the pool."""
+_PIECE = 2**18  # Rows that are worth holding before they are sorted or handed on.
 
 
 @dataclass(frozen=True)
 class Verdicts:
-    """What is known of every cell's pairs. Each array is indexed by cell."""
+    """What is known of every cell's pairs."""
 
     pairs: Pairs
-    scores: Floats
-    qvalues: Floats
-    patterns: NDArray[np.int8] | None
-    """(cells, 2, 2, 2), for a mixture."""
-    significant: NDArray[np.bool_]
-    leading: NDArray[np.bool_]
-    """Whether the cell may hold one of the best `top` pairs."""
-    top: int
+    method: Method
+    observed: Histogram
+    by_cell: dict[str, Floats]
+    """The score and q-values of each of the observed cells."""
+    alpha: float
 
-    @classmethod
-    def of(
-        cls,
-        pairs: Pairs,
-        scorer: Mixture | ClassicalTest,
-        observed: Histogram,
-        scores: Floats,
-        qvalues: Floats,
-        alpha: float,
-        top: int,
-    ) -> "Verdicts":
-        by_cell = np.full((2, pairs.cells.count), np.nan)
-        by_cell[:, observed.cells] = scores, qvalues
-        order = np.argsort(-scores)
-        last = np.searchsorted(np.cumsum(observed.counts[order]), top)
-        leading = by_cell[0] >= (scores[order[last]] if top else np.inf)
-        significant = by_cell[1] <= alpha
-        patterns = None
-        if isinstance(scorer, Mixture):
-            patterns = np.zeros((pairs.cells.count, 2, 2, 2), dtype=np.int8)
-            if len(shown := np.flatnonzero(leading | significant)):
-                patterns[shown] = scorer.patterns(shown)
-        return cls(pairs, by_cell[0], by_cell[1], patterns, significant, leading, top)
+    @property
+    def called(self) -> NDArray[np.bool_]:
+        """Whether each of the observed cells is significant."""
+        return self.by_cell["qvalue"] <= self.alpha
 
-    def select(self, runtime: Runtime) -> tuple[Rows, NDArray[np.int64]]:
+    @property
+    def n_significant(self) -> int:
+        return int(self.observed.counts[self.called].sum())
+
+    def select(self, top: int | None, runtime: Runtime) -> tuple[Rows, NDArray[np.int64]]:
         """Return the best pairs in order, and each feature's significant pairs of each kind."""
-        blocks = self.pairs.blocks(runtime)
-        best = _Best(self.top)
-        degrees = np.zeros((len(self.pairs.aligned.features), len(KINDS)), dtype=np.int64)
-        for rows, counts in runtime.map(_select_block, self, blocks, "Ranking pairs", len(blocks)):
+        n_pairs, scores = int(self.observed.counts.sum()), self.by_cell["score"]
+        top = n_pairs if top is None else min(top, n_pairs)
+        order = np.argsort(-scores)
+        last = np.searchsorted(np.cumsum(self.observed.counts[order]), top)
+        search = _Search.of(self, scores >= (scores[order[last]] if top else np.inf), top)
+        blocks = self.pairs.blocks(runtime) if top or self.n_significant else []
+        best = _Best(top)
+        degrees = np.zeros((len(self.pairs.pool.features), len(KINDS)), dtype=np.int64)
+        for rows, counts in runtime.map(
+            _select_block, search, blocks, "Ranking pairs", len(blocks)
+        ):
             for piece in rows:
                 best.add(piece)
             degrees += counts
@@ -74,74 +64,84 @@ class Verdicts:
 
     def each_significant(self, runtime: Runtime) -> Iterator[Rows]:
         """Yield every significant pair, a bounded number at a time."""
-        backend = runtime.backend
+        backend, search = runtime.backend, _Search.of(self, self.called, 0)
         pieces: list[Rows] = []
         for block in self.pairs.blocks(runtime):
-            for found in self.pairs.find(block, backend.asarray(self.significant), backend):
-                pieces.append(self._rows(found, None, backend))
+            for found in self.pairs.find(block, backend.asarray(search.significant), backend):
+                pieces.append(search.rows(found, block, None, backend))
                 if sum(len(piece["a"]) for piece in pieces) >= _PIECE:
                     yield _joined(pieces)
                     pieces = []
         if pieces:
             yield _joined(pieces)
 
-    def _rows(self, found: Found, kept: Array | None, backend: Backend) -> Rows:
+
+@dataclass(frozen=True)
+class _Search:
+    """What a pass looks for. Each array is indexed by cell."""
+
+    verdicts: Verdicts
+    significant: NDArray[np.bool_]
+    leading: NDArray[np.bool_]
+    """Whether the cell may hold one of the best `top` pairs."""
+    hints: NDArray[np.int32]
+    top: int
+
+    @classmethod
+    def of(cls, verdicts: Verdicts, leading: NDArray[np.bool_], top: int) -> "_Search":
+        cells, count = verdicts.observed.cells, verdicts.pairs.cells.count
+        marks, hints = np.zeros((2, count), dtype=bool), np.zeros(count, dtype=np.int32)
+        marks[:, cells] = verdicts.called, leading
+        if isinstance(verdicts.method, Mixture) and len(shown := np.flatnonzero(marks.any(axis=0))):
+            hints[shown] = verdicts.method.hints(shown)
+        return cls(verdicts, marks[0], marks[1], hints, top)
+
+    def patterns(self, found: Found, backend: Backend) -> Array | None:
+        if not isinstance(method := self.verdicts.method, Mixture):
+            return None
+        hints = look_up(backend.asarray(self.hints), found.cells)
+        return method.patterns(backend.xp, hints, *(group.r for group in found.groups))
+
+    def rows(self, found: Found, block: Region, kept: Array | None, backend: Backend) -> Rows:
         """Bring some pairs to the host, with all that the table needs."""
 
         def host(x: Array) -> NDArray[Any]:
             x = backend.xp.broadcast_to(x, found.a.shape)
             return to_host(x if kept is None else look_up(x, kept))
 
-        cells = host(found.cells)
-        first, second = (Moments(*(host(x).astype(np.float64) for x in m)) for m in found[3:])
-        constants, test = self.pairs.constants(), self.pairs.cells
-        rows = {"a": host(found.a), "b": host(found.b), "qvalue": self.qvalues[cells]}
-        for name, group in ("1", first), ("2", second):
-            rows |= {f"r_{name}": np.clip(group.r, -1, 1), f"n_{name}": group.n.astype(np.int32)}
-        if isinstance(test, ClassicalTest):
-            score = test.score(np, first, second, constants, self.pairs.aligned.gaps)
-            # Rounding must not move a pair past its cell's edge, and so out of order.
-            rows["score"] = np.clip(
-                score, test.scores(cells), np.nextafter(test.scores(cells + 1), 0)
-            )
-            rows["pvalue"] = test.pvalues(first, second, constants)
-        elif self.patterns is not None:
-            rows["score"] = self.scores[cells]
-            rows["pattern"] = self.patterns.ravel()[_pattern_places(cells, first.r, second.r, np)]
-        rows["contrast"] = fisher(np, first, second, constants)
+        verdicts, cells = self.verdicts, host(found.cells)
+        groups = [Moments(*(host(x).astype(np.float64) for x in group)) for group in found.groups]
+        constants, places = (
+            constants_of(verdicts.pairs.pool),
+            verdicts.observed.cells.searchsorted(cells),
+        )
+        rows = {"a": host(found.a), "b": host(found.b)}
+        rows |= {name: values[places] for name, values in verdicts.by_cell.items()}
+        rows |= verdicts.method.columns(groups, constants, cells)
+        rows["r"] = np.stack([np.clip(group.r, -1, 1) for group in groups], axis=1)
+        rows["n"] = np.stack([group.n.astype(np.int32) for group in groups], axis=1)
+        rows["contrast"] = fisher(np, groups, constants)
+        rows["either_way"] = np.full(len(cells), block.either_way)
+        if (patterns := self.patterns(found, backend)) is not None:
+            rows["pattern"] = host(patterns)
         return rows
 
 
 def _select_block(
-    verdicts: Verdicts, backend: Backend, block: Region
+    search: _Search, backend: Backend, block: Region
 ) -> tuple[list[Rows], NDArray[np.int64]]:
-    xp = backend.xp
-    significant, leading = backend.asarray(verdicts.significant), backend.asarray(verdicts.leading)
-    if verdicts.patterns is not None:
-        patterns, kinds = (
-            backend.asarray(verdicts.patterns.ravel()),
-            backend.asarray(KIND_OF_PATTERN),
-        )
-    best = _Best(verdicts.top)
-    size = len(verdicts.pairs.aligned.features) * len(KINDS)
+    xp, pairs = backend.xp, search.verdicts.pairs
+    significant, leading = backend.asarray(search.significant), backend.asarray(search.leading)
+    best = _Best(search.top)
+    size = len(pairs.pool.features) * len(KINDS)
     degrees = xp.zeros(size, dtype=xp.int64)
-    for found in verdicts.pairs.find(block, significant | leading, backend):
-        called = look_up(significant, found.cells)
-        kind = 0
-        if verdicts.patterns is not None:
-            places = _pattern_places(found.cells, found.first.r, found.second.r, xp)
-            kind = look_up(kinds, look_up(patterns, places))
+    for found in pairs.find(block, significant | leading, backend):
+        called, patterns = look_up(significant, found.cells), search.patterns(found, backend)
+        kind = 0 if patterns is None else look_up(backend.asarray(KIND_OF_PATTERN), patterns)
         ends = [(feature * len(KINDS) + kind)[called] for feature in (found.a, found.b)]
         degrees += backend.bincount(xp.concat(ends), size)
-        best.add(verdicts._rows(found, xp.nonzero(look_up(leading, found.cells))[0], backend))
+        best.add(search.rows(found, block, xp.nonzero(look_up(leading, found.cells))[0], backend))
     return best.pieces, to_host(degrees).reshape(-1, len(KINDS))
-
-
-def _pattern_places(cells: Array, r_1: Array, r_2: Array, xp: Namespace) -> Array:
-    places = xp.astype(cells, xp.int64)
-    for fact in r_1 > 0, r_2 > 0, xp.abs(r_1) > xp.abs(r_2):
-        places = 2 * places + xp.astype(fact, xp.int64)
-    return places
 
 
 class _Best:

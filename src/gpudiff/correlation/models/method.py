@@ -1,0 +1,83 @@
+"""The one interface of the pair methods. To add a method, subclass `Method` and list it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Self
+
+from numpy.typing import NDArray
+
+from gpudiff._core.arrays import Array
+from gpudiff._core.fdr import Floats
+from gpudiff.backends import Backend
+from gpudiff.correlation.pairs.formulas import Cells, Constants, Moments
+from gpudiff.correlation.pairs.grid import Histogram, Integers
+
+Columns = dict[str, NDArray[Any]]
+
+
+class Evidence(NamedTuple):
+    """What a method is fitted to."""
+
+    histogram: Histogram
+    """The real pairs, in the method's cells."""
+    constants: Constants
+    gaps: bool
+    components: int
+    backend: Backend
+
+
+class Method(ABC):
+    """A way to score pairs. The class sorts pairs into cells, and an instance scores the cells."""
+
+    description: ClassVar[str]
+    """Ends a report's sentence, "Pairs were scored by ..."."""
+    measure: ClassVar[str | None] = None
+    """The measure that it always uses, if any."""
+    directed: ClassVar[bool] = False
+    """Whether a pair's score depends on which feature comes first."""
+    several_groups: ClassVar[bool] = False
+
+    @classmethod
+    @abstractmethod
+    def cells_for(cls, constants: Constants, gaps: bool) -> Cells:
+        """Choose cells so narrow that each one's pairs can share a q-value."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, evidence: Evidence) -> Self:
+        """Learn whatever the scores need from the real pairs."""
+
+    @abstractmethod
+    def scores(self, cells: Integers) -> Floats:
+        """Score some cells. Higher is stronger."""
+
+    @property
+    @abstractmethod
+    def null_cells(self) -> Cells:
+        """Wider cells, few enough to be counted apart under each of thousands of labellings."""
+
+    @abstractmethod
+    def null_histogram(self, observed: Histogram) -> Histogram:
+        """Count the real pairs in the null's cells."""
+
+    @abstractmethod
+    def null_scores(self) -> Floats:
+        """Score all the null's cells, from cell 1."""
+
+    def refitted_scores(
+        self, counts: Array, scale: float, cells: Array, backend: Backend
+    ) -> Array | None:
+        """Score some of the null's cells under a fit to each labelling, if the method refits.
+
+        `counts` is (labellings, null cells), in which a sampled pair counts `scale` times at most.
+        Here it and `cells` leave out cell 0.
+        """
+        return None
+
+    def stripped(self) -> Self:
+        """The same, without any tables that only the null needed."""
+        return self
+
+    def columns(self, groups: Sequence[Moments], constants: Constants, cells: Integers) -> Columns:
+        """Return any columns of the table that need the pairs themselves, and not just cells."""
+        return {}

@@ -98,6 +98,43 @@ def many_covariates(rng, m):
     return covariate(rng, m, extra=7)
 
 
+def trend(rng, m):
+    return modules(rng, m, 100), rng.gamma(3, 10, 100), {"trend": True}
+
+
+def trend_with_covariate(rng, m):
+    """Counts follow a covariate that follows the trend."""
+    z = rng.normal(size=200)
+    x = rng.poisson(np.exp(0.5 * z + rng.uniform(-2, 2, (m, 1))))
+    return x, rng.normal(size=200) + z, {"trend": True, "covariates": z}
+
+
+def rare_group(rng, m, n=2000):
+    """A group of one sample in twenty, and the counts, both follow a covariate."""
+    z = rng.normal(size=n)
+    groups = (z + rng.normal(size=n) > 2.3).astype(int)
+    return rng.poisson(np.exp(0.7 * z + rng.uniform(-3, 1, (m, 1)))), groups, {"covariates": z}
+
+
+def batch_codes(rng, m):
+    """Batches numbered 1 to 3 and given as a covariate. Most of one group is in the second."""
+    batch = np.repeat([1, 2, 3, 1, 2, 3], [16, 4, 16, 5, 26, 5])
+    return (
+        modules(rng, m, 72) + 2 * effect(rng, m, batch),
+        two_groups(36, 36),
+        {"covariates": batch},
+    )
+
+
+def controls(rng, m):
+    return modules(rng, m, 100), np.repeat(range(5), [40, 15, 15, 15, 15]), {"reference": 0}
+
+
+def subsets(rng, m):
+    kind = np.arange(120) % 3
+    return modules(rng, m, 120) + effect(rng, m, kind), two_groups(50, 70), {"by": kind}
+
+
 def with_gaps(null, shares):
     def gapped(rng, m):
         x, groups, keywords = null(rng, m)
@@ -166,6 +203,12 @@ DESIGNS = {
 FEATURE_NULLS = DESIGNS | {
     "shuffled bcr_abl": shuffled("bcr_abl"),
     "three groups": three_groups,
+    "trend": trend,
+    "trend, counts, covariate": trend_with_covariate,
+    "rare group, counts, covariate": rare_group,
+    "batch codes": batch_codes,
+    "controls": controls,
+    "subsets": subsets,
     "80% and 10% missing": with_gaps(larger, [0.8, 0.1]),
     "8 covariates, 30% missing": with_gaps(many_covariates, [0.3, 0.3]),
 }

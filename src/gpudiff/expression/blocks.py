@@ -89,9 +89,9 @@ class Block:
         stuck = (patterns.ways[self.pattern] == 1) | (self.observed < 0)
         self.untested = np.select([too_few, constant, stuck], [2, 1, 3])
         """Why each feature cannot be tested, as a place in `UNTESTED`."""
-        # A permuted score that ties with the real one must count, despite float32.
-        tolerance = np.clip(1e-7 * len(model.labels), 2e-6, 5e-4)
-        thresholds = np.where(self.untested, np.inf, self.observed * (1 - tolerance) - 1e-12)
+        self.tolerance = float(np.clip(1e-7 * len(model.labels), 2e-6, 5e-4))
+        """A permuted score that ties with the real one must count, despite float32."""
+        thresholds = np.where(self.untested, np.inf, self.observed * (1 - self.tolerance) - 1e-12)
         self.thresholds = backend.asarray(thresholds, xp.float32)
         self._features = xp.arange(len(features), dtype=xp.int64)
 

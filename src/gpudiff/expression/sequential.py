@@ -29,6 +29,7 @@ _FIRST_CHECKPOINT = 128
 _SURVEY_CHECKPOINT = 1024
 _LABEL_COST = 8  # Labelling a sample takes about as long as this many steps of a walk.
 _FEW_EXCEEDANCES = 5  # With fewer, a count is rougher than the estimate of the tail.
+_UNLIKELY = 1e-4
 
 
 @dataclass(frozen=True)
@@ -158,8 +159,8 @@ def _with_far_tails(
     estimates = np.full(len(pvalues), np.nan)
     estimates[far] = estimate_pvalues(scan, np.flatnonzero(far), runtime)
     # An estimate stands only where it keeps the call and the count does not contradict it.
-    lowest = tally.exceedances / np.maximum(tally.permutations, 1) / 10
-    far &= (estimates >= lowest) & (estimates <= pvalues[called].max())
+    count_is_likely = (estimates * tally.permutations) ** tally.exceedances > _UNLIKELY
+    far &= count_is_likely & (estimates <= pvalues[called].max())
     return np.where(far, estimates, pvalues), far
 
 

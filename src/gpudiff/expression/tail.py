@@ -7,29 +7,32 @@ exponent. That says how fast the tail falls. Permutations say where it starts.
 from dataclasses import replace
 
 import numpy as np
+from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
-from gpudiff._core.arrays import Array, look_up, search_rows, take_rows
+from gpudiff._core.arrays import Array
 from gpudiff._core.runtime import Runtime
 from gpudiff.backends import Backend, to_host
 from gpudiff.expression.blocks import Block
+from gpudiff.expression.linear import Linearised
+from gpudiff.expression.ordering import Ordered
 from gpudiff.expression.saddlepoint import Sum, exponent
 from gpudiff.expression.scan import Scan
 from gpudiff.study.matrix import Indices, Matrix
-from gpudiff.study.weights import merge_levels
 
 SMALLEST_PVALUE = 1e-300
 # The tail starts at the score that one permutation in this many reaches.
-_ANCHOR = 64
-# Each level costs an exponential for every slot, and a trend's tail changes little beyond five.
-_MOST_LEVELS = 5
+_ANCHOR = 32
+_PERMUTATIONS = 1024
+# An exponent this far above another adds under 1% to its probability.
+_NEGLIGIBLE = 5.0
 
 
 def estimate_pvalues(scan: Scan, features: Indices, runtime: Runtime) -> NDArray[np.float64]:
     """Estimate the p-values of some features, given in increasing order."""
     if scan.study.design.units is not None:  # A unit's sum needs each of its samples.
         scan = replace(scan, sparse=False)
-    blocks = scan.blocks(features, runtime.workers.capacity, _permutations(scan))
+    blocks = scan.blocks(features, runtime.workers.capacity, _PERMUTATIONS)
     scan.study.matrix.expect(features)
     parts = runtime.map(_estimate, scan.shared, map(scan.carry, blocks), "Far tails", len(blocks))
     pvalues = np.empty(len(features))
@@ -38,115 +41,52 @@ def estimate_pvalues(scan: Scan, features: Indices, runtime: Runtime) -> NDArray
     return pvalues
 
 
-def _permutations(scan: Scan) -> int:
-    """More where they are cheap, since their noise is most of what a seed changes."""
-    return 4096 if len(scan.model.labels) * scan.effort <= 256 else 1024
-
-
 def _estimate(scan: Scan, backend: Backend, features: Indices | Matrix) -> NDArray[np.float64]:
-    block, count, xp = Block(scan, backend, features), _permutations(scan), backend.xp
-    null = xp.sort(block.permuted(count), axis=1, stable=False)
-    start = null[:, count - count // _ANCHOR]
-    counted = to_host(xp.count_nonzero(null >= start[:, None] * (1 - 1e-5), axis=1)) / count
+    block, xp = Block(scan, backend, features), backend.xp
+    null = xp.sort(block.permuted(_PERMUTATIONS), axis=1, stable=False)
+    start = null[:, -_PERMUTATIONS // _ANCHOR]
+    reached = to_host(xp.count_nonzero(null >= start[:, None] * (1 - block.tolerance), axis=1))
 
     weights, _ = block.real_weights(block.leading if len(block.model.groups) > 1 else 0)
-    above = block.rows.passed[:, 1:]
+    linear, sums = Linearised(block, weights), block.rows.running_sums(weights)
     # The likeliest way to a high score is a shift either way. A change of shape has its own way.
-    shift = _Slots(block).sum_near(xp.minimum(above, 1 - above))
-    own = _Slots(block).sum_near(block.rows.running_sums(weights))
+    up, down, own = map(linear.near, (*_shifts(block.rows, weights, sums), sums))
+    ways = np.minimum(block.patterns.ways[block.pattern], 1 / SMALLEST_PVALUE)
+    # No labelling is rarer than one of them all, so a larger exponent means out of reach.
+    impossible = backend.asarray(2 * np.log(ways) + _NEGLIGIBLE)
 
-    def log_tail(near: tuple[Sum, Array], score: Array, sign: int = 1) -> NDArray[np.float64]:
-        total, factor = near
+    def target(score: Array) -> Array:
         score = xp.astype(score, xp.float64)
-        root = xp.sqrt(score) if block.statistic.squared else score
-        return -to_host(exponent(replace(total, values=sign * total.values), root * factor))
+        return linear.lengths * (xp.sqrt(score) if block.statistic.squared else score)
 
-    def both_ways(score: Array) -> NDArray[np.float64]:
-        return np.logaddexp(log_tail(shift, score), log_tail(shift, score, -1))
+    def either_way(score: Array) -> Array:
+        first = exponent(up, target(score), impossible)
+        second = exponent(down, target(score), xp.minimum(first + _NEGLIGIBLE, impossible))
+        return -xp.logaddexp(-first, -second)
 
-    fall = np.maximum(both_ways(block.thresholds), log_tail(own, block.thresholds)) - both_ways(
-        start
+    by_shift = either_way(block.thresholds)
+    alike = _parallel(own, up) | _parallel(own, down)
+    by_shape = exponent(own, target(block.thresholds), xp.where(alike, 0.0, by_shift))
+    fall = xp.where(alike, by_shift, xp.minimum(by_shift, by_shape)) - either_way(start)
+    return np.maximum(reached / _PERMUTATIONS * np.exp(-np.maximum(to_host(fall), 0)), 1 / ways)
+
+
+def _shifts(rows: Ordered, weights: Array, sums: Array) -> tuple[Array, Array]:
+    """Return the running sums of a shift up and of one down, as strong as the real difference.
+
+    They peak midway if it is slight, and where the groups meet if it parts them wholly.
+    """
+    xp, above = rows.xp, rows.passed[:, 1:]
+    raised, weighed = (
+        xp.sum(xp.astype(x, xp.float64), axis=1) for x in (weights > 0, weights != 0)
     )
-    smallest = np.maximum(1 / block.patterns.ways[block.pattern], SMALLEST_PVALUE)
-    return np.maximum(counted * np.exp(np.minimum(fall, 0)), smallest)
+    strength = xp.max(xp.abs(sums), axis=1) / xp.sum(xp.maximum(weights, 0.0), axis=1)
+    peak = (0.5 + (raised / weighed - 0.5) * strength)[:, None]
+    up, down = (xp.minimum(above / top, (1 - above) / (1 - top)) for top in (peak, 1 - peak))
+    return up, -down
 
 
-class _Slots:
-    """A block's steps, regrouped as the slots of each stratum, with the levels that they draw."""
-
-    def __init__(self, block: Block) -> None:
-        self._block, rows, backend, xp = block, block.rows, block.backend, block.backend.xp
-        patterns, n_features = block.patterns, len(block.pattern)
-        sizes = xp.astype(rows.masses > 0, xp.float64) if rows.sizes is None else rows.sizes
-        self._sizes = xp.broadcast_to(sizes, rows.values.shape)
-        places = xp.where(self._sizes > 0, block.walks.rows, len(block.model.labels))
-        n_strata = patterns.counts.shape[1]
-        self._units = len(block.model.slots.labels) < len(block.model.labels)
-        self._order = xp.argsort(places, axis=1) if self._units or n_strata > 1 else None
-        edges = look_up(block.walks.weighing.edges, block.walks.patterns)
-        self._edges = search_rows(self._in_order(places), edges - 1)
-        self._sizes = self._in_order(self._sizes)
-        numbers = block.model.numbers(patterns.counts)[0][block.pattern, block.leading]
-        groups, everyone = block.model.groups[block.leading], patterns.counts[block.pattern]
-        counts = np.take_along_axis(everyone, groups[:, None, :], axis=2)
-        if counts.shape[2] < everyone.shape[2]:  # The groups that the contrast leaves out.
-            others = everyone.sum(axis=2) - counts.sum(axis=2)
-            counts, numbers = np.dstack([counts, others]), np.c_[numbers, np.zeros(n_features)]
-        if block.model.levels is not None:
-            classes = np.zeros(len(block.model.levels), dtype=np.intp)
-            labels = block.model.labels
-            classes[labels] = merge_levels(block.model.levels[labels], _MOST_LEVELS)
-            merging, totals = np.eye(classes.max() + 1)[classes], counts.sum(axis=1)
-            numbers = (numbers * totals) @ merging / np.maximum(totals @ merging, 1)
-            counts = (counts @ merging).astype(np.intp)
-        spans = np.ptp(numbers, axis=1, keepdims=True)
-        numbers = numbers / spans
-        totals = np.vecdot(counts, numbers[:, None, :])
-        between = (totals**2 / np.maximum(counts.sum(axis=2), 1)).sum(axis=1)
-        squares = np.vecdot(counts.sum(axis=1), numbers**2) - between
-        if self._units:  # Sums of squares are over the samples, not the slots.
-            weights, _ = block.real_weights(block.leading if len(block.model.groups) > 1 else 0)
-            squares = to_host(xp.vecdot(weights, weights)) / spans[:, 0] ** 2
-        self._length = backend.asarray(np.sqrt(squares))
-        self._levels = backend.asarray(numbers)
-        self._counts = backend.asarray(counts, xp.float64)
-
-    def sum_near(self, sums: Array) -> tuple[Sum, Array]:
-        """Return the score near these running sums, and what turns its root into their total."""
-        block, xp = self._block, self._block.backend.xp
-        statistic, coefficients = block.statistic, block.coefficients
-        slopes = statistic.slopes(xp, sums, coefficients)
-        score = statistic.fold.score(sums, coefficients, xp.ones(1, dtype=xp.float64))
-        scale = (xp.sqrt(score) if statistic.squared else score) / xp.vecdot(slopes, sums)
-        values = self._in_order(slopes - xp.cumulative_sum(slopes, axis=1)) * scale[:, None]
-        total = self._laid_out(values, self._sizes, self._edges)
-        means = total.by_stratum(values * total.sizes) / xp.maximum(
-            total.by_stratum(total.sizes), 1.0
-        )
-        total = replace(
-            total, values=xp.where(total.sizes > 0, values - total.by_entry(means), 0.0)
-        )
-        if self._units:
-            total = self._by_unit(total)
-        spread = xp.sqrt(xp.vecdot(total.values * total.sizes, total.values))
-        return replace(total, values=total.values / spread[:, None]), self._length / spread
-
-    def _by_unit(self, samples: Sum) -> Sum:
-        block, backend, xp = self._block, self._block.backend, self._block.backend.xp
-        sizes, slots = block.patterns.sizes[block.pattern], block.patterns.counts[block.pattern]
-        ends, edges = (
-            backend.asarray(np.pad(x.cumsum(axis=1), [(0, 0), (1, 0)]))
-            for x in (sizes, slots.sum(axis=2))
-        )
-        values = replace(samples, edges=ends).by_stratum(samples.values)
-        return self._laid_out(values, backend.asarray(sizes > 0, xp.float64), edges)
-
-    def _laid_out(self, values: Array, sizes: Array, edges: Array) -> Sum:
-        xp = self._block.backend.xp
-        entries = xp.broadcast_to(xp.arange(values.shape[1], dtype=edges.dtype), values.shape)
-        several = edges.shape[1] > 2
-        strata = search_rows(edges[:, 1:-1], entries) if several else edges[:, :1]
-        return Sum(values, sizes, strata, edges, self._levels, self._counts)
-
-    def _in_order(self, x: Array) -> Array:
-        return x if self._order is None else take_rows(x, self._order)
+def _parallel(first: Sum, second: Sum) -> Array:
+    xp = array_namespace(first.values)
+    squares = xp.vecdot(first.values, first.values) * xp.vecdot(second.values, second.values)
+    return xp.vecdot(first.values, second.values) > 0.999 * xp.sqrt(squares)

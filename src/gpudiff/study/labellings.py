@@ -195,5 +195,5 @@ def _count_ways(counts: Codes) -> NDArray[np.float64]:
     totals = counts.sum(axis=2)
     log_factorial = np.cumsum(np.log(np.maximum(np.arange(totals.max() + 1), 1)))
     logs = log_factorial[totals].sum(axis=1) - log_factorial[counts].sum(axis=(1, 2))
-    ways: NDArray[np.float64] = np.round(np.exp(np.minimum(logs, 600)))
+    ways: NDArray[np.float64] = np.round(np.exp(np.minimum(logs, 700)))
     return ways

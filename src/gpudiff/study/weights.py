@@ -58,6 +58,9 @@ class Model:
                 raise InputError(CONFOUNDED)
             if len(binned.counts) > len(slots.counts):
                 slots, nuisance = binned, replace(unbinned, strata=binned.strata[binned.of_sample])
+        if design.units is not None and design.strata is not None and len(unbinned.covariates):
+            # Units swap only if they span the same strata, which is no term of the linear model.
+            unbinned = _nuisance(design, Slots.of(replace(design, strata=None)))
         levels = None if design.levels is None else design.levels[slots.drawn]
         return cls(slots, nuisance, unbinned, predictor, levels)
 

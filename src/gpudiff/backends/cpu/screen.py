@@ -1,0 +1,133 @@
+"""A screen's permutations on a CPU, with one permutation in each vector lane."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gpudiff._core.arrays import Array
+from gpudiff.backends import screen
+from gpudiff.backends.cpu.emit import VectorTracer
+from gpudiff.backends.cpu.lanes import REGISTER_LANES, Kit, apply, gather, kernel, load, store
+from gpudiff.backends.cpu.scan import aligned
+from gpudiff.backends.programs import fold_programs, trace_floats
+from gpudiff.backends.scan import Fold
+from gpudiff.backends.screen import Draws, Stints
+
+# A draw waits on the last one, so take as many registers as fit: AVX-512 has 32, and AVX2 has 16.
+_REGISTERS = {(16, False): 6, (16, True): 3, (8, False): 3, (8, True): 2}
+
+
+def drawn_scores(fold: Fold, draws: Draws, count: int) -> Array:
+    """Score every test under its first permutations, as the portable code does."""
+    kit = _kit(fold)
+    scores = np.empty((len(draws.seeds), count + -count % kit.width), dtype=np.float32)
+    _score_all(kit, *_arguments(kit, draws), scores)
+    return scores[:, :count]
+
+
+def drawn_exceedances(fold: Fold, draws: Draws, stints: Stints) -> Array:
+    """Run each stint until it ends or has enough exceedances, as the portable code does."""
+    kit = _kit(fold)
+    out = np.empty((2, len(stints.tests)), dtype=np.int64)
+    scores = np.empty(kit.width, dtype=np.float32)
+    _count(kit, *_arguments(kit, draws), tuple(vars(stints).values()), scores, out)
+    return out
+
+
+def _arguments(kit: Kit, draws: Draws) -> tuple[Any, ...]:
+    pools = draws.pools
+    steps = pools.expected, pools.masses, pools.opens, pools.strata, draws.coefficients
+    tables = draws.salts, draws.first_salts, draws.shares
+    walks = *steps, pools.lengths, draws.quotas, draws.seeds, *tables
+    wants = aligned(draws.quotas.shape[1], kit.width).view(np.uint32)
+    return walks, np.arange(kit.width, dtype=np.uint32), wants
+
+
+@cache
+def _kit(fold: Fold) -> Kit:
+    def key(xp: Any, seed: Array, first: Array, lane: Array) -> Array:
+        return screen.permutation_key(xp, seed, first + lane)
+
+    def pick_all(xp: Any, wanted: Array, picked: Array) -> Array:
+        return picked + xp.astype(xp.astype(wanted, xp.int32), xp.float32)
+
+    return Kit(
+        REGISTER_LANES * _REGISTERS[REGISTER_LANES, fold.channels > 1],
+        {"channels": fold.channels},
+        **fold_programs(VectorTracer, fold),
+        key=VectorTracer().trace(key, ["uint32"] * 3),
+        pick=VectorTracer().trace(screen.pick, [*["uint32"] * 4, "float32"]),
+        pick_all=VectorTracer().trace(pick_all, ["uint32", "float32"]),
+        whole=VectorTracer().trace(lambda xp, x: x, ["uint32"]),
+        same=trace_floats(VectorTracer, lambda xp, x: x, 1),
+        subtract=trace_floats(VectorTracer, lambda xp, x, y: x - y, 2),
+        totals=trace_floats(VectorTracer, lambda xp, x: (x,) * fold.channels, 1),
+    )
+
+
+@kernel
+def _walk(kit: Kit, walks: Any, lanes: Array, wants: Array, test: int, first: int) -> Any:
+    """Score one test under a vector of permutations."""
+    expected, masses, opens, strata, coefficients, lengths, quotas, seeds = walks[:8]
+    salts, first_salts, shares = walks[8:]
+    width, channels = len(lanes), coefficients.shape[2]
+    row = test * opens.shape[1]
+    key = apply(kit, "key", (seeds[test], first, load(kit, lanes, 0)))
+    picked = apply(kit, "same", (0,))
+    totals = apply(kit, "totals", (picked,))
+    # The last step adds nothing. Unsigned indices spare numba's check for negative ones.
+    own, steps = np.uintp(test), np.uintp(max(lengths[test] - 1, 0))
+    if len(wants) == 1:  # What is wanted can then stay in registers.
+        wanted = apply(kit, "whole", (quotas[own, 0],))
+        for step in range(steps):
+            open_ = np.uintp(opens[own, step])
+            wanted, picked = apply(kit, "pick", (key, salts[open_], shares[open_], wanted, picked))
+            factors = gather(kit, "channels", coefficients, (row + np.intp(step)) * channels, 1)
+            running = apply(kit, "subtract", (picked, expected[own, step]))
+            totals = apply(kit, "step", (running, totals, factors))
+        return apply(kit, "finish", (1, totals))
+    for each in range(len(wants)):
+        store(wants, each * width, apply(kit, "whole", (quotas[own, each],)))
+    for step in range(steps):
+        stratum, open_ = strata[own, step], np.uintp(opens[own, step])
+        wanted = load(kit, wants, stratum * width)
+        if masses[own, step] > 1:
+            picked = apply(kit, "pick_all", (wanted, picked))
+        else:
+            salt = salts[np.uintp(first_salts[np.uintp(stratum)]) + open_]
+            wanted, picked = apply(kit, "pick", (key, salt, shares[open_], wanted, picked))
+            store(wants, stratum * width, wanted)
+        factors = gather(kit, "channels", coefficients, (row + np.intp(step)) * channels, 1)
+        running = apply(kit, "subtract", (picked, expected[own, step]))
+        totals = apply(kit, "step", (running, totals, factors))
+    return apply(kit, "finish", (1, totals))
+
+
+@kernel
+def _score_all(kit: Kit, walks: Any, lanes: Array, wants: Array, scores: Array) -> None:
+    n_tests, count = scores.shape
+    for test in range(n_tests):
+        for first in range(0, count, len(lanes)):
+            store(scores, test * count + first, _walk(kit, walks, lanes, wants, test, first))
+
+
+@kernel
+def _count(
+    kit: Kit, walks: Any, lanes: Array, wants: Array, stints: Any, scores: Array, out: Array
+) -> None:
+    tests, starts, stops, needed, thresholds = stints
+    for stint in range(len(tests)):
+        found, reached, bar = 0, starts[stint], thresholds[stint]
+        while found < needed[stint] and reached < stops[stint]:
+            store(scores, 0, _walk(kit, walks, lanes, wants, tests[stint], reached))
+            used, hits = min(len(lanes), stops[stint] - reached), 0
+            for lane in range(used):
+                hits += scores[lane] >= bar
+            # Give back the permutations after the one that brought enough.
+            while found + hits - (scores[used - 1] >= bar) >= needed[stint]:
+                used -= 1
+                hits -= scores[used] >= bar
+            found += hits
+            reached += used
+        out[0, stint], out[1, stint] = found, reached

@@ -1,0 +1,165 @@
+"""A screen's pools: for one feature, one group's samples and its reference's, in sorted order."""
+
+from dataclasses import dataclass
+
+from array_api_compat import array_namespace
+
+from gpudiff._core.arrays import Array, look_up, search_rows, take_rows
+
+RESIDUAL_BITS = 34
+"""Centred values keep this many bits of their range, so that rounding breaks no tie."""
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Some features' values, one after another. Those left out are zeros, and the lowest."""
+
+    values: Array
+    """float64. Without strata, each range that a test takes is sorted, largest first."""
+    strata: Array
+    """int32."""
+    groups: Array
+    """int32."""
+
+
+@dataclass(frozen=True)
+class Tests:
+    """Some (feature, group) tests, and where their entries lie."""
+
+    ranges: Array
+    """(tests, 4) int64: the start and length of one range of entries, and of a second."""
+    groups: Array
+    """(tests,) int32."""
+    sizes: Array
+    """(tests, strata) float64: the samples of the group and the reference together."""
+    quotas: Array
+    """Like `sizes`, for the group alone."""
+    width: int
+    """At least the most entries that a test has, plus the number of strata."""
+
+
+@dataclass(frozen=True)
+class Pools:
+    """Each test's walk, from its largest value down. Arrays are (tests, steps) unless noted.
+
+    With strata, values are centred within each. A stratum's zeros are one step, its last.
+    """
+
+    values: Array
+    """float64, padded with NaN."""
+    gaps: Array
+    """float64: the drop to the next step, or 0 from the last on."""
+    sums: Array
+    """float64: the group's samples up to and with this step, less `expected`. Padded with 0."""
+    expected: Array
+    """float32: what a random group of the same make-up would have by then."""
+    masses: Array
+    """float32: the samples that a step stands for. Padded with 0."""
+    opens: Array
+    """int32: the samples of the step's stratum that have not been passed before it."""
+    strata: Array
+    """int32. Both are padded with 0."""
+    lengths: Array
+    """(tests,) int32."""
+    summaries: Array
+    """(tests, 7) float64: the lowest value, and the range or else 1. Then, with the values scaled
+    to 0..1: the reference's and the group's means, their mean squares, and the mean product of
+    their quantile functions."""
+
+
+def pool(entries: Entries, tests: Tests) -> Pools:
+    """Sort each test's entries together, and walk them."""
+    xp = array_namespace(entries.values)
+    given, strata, masses, members = _unsorted(entries, tests)
+    if tests.sizes.shape[1] > 1:
+        given = _centred(given, strata, masses, tests)
+    order = xp.argsort(xp.where(masses > 0, -given, xp.inf), axis=1, stable=True)
+    values, strata, masses, members = (
+        take_rows(x, order) for x in (given, strata, masses, members)
+    )
+    inside = masses > 0
+    lengths = xp.astype(xp.count_nonzero(inside, axis=1), xp.int32)
+    lowest = take_rows(values, xp.maximum(lengths - 1, 0)[:, None])
+    values = xp.where(inside, values, lowest)
+    ranges = xp.where(values[:, :1] > lowest, values[:, :1] - lowest, 1.0)
+    shares = take_rows(tests.quotas / xp.maximum(tests.sizes, 1.0), strata)
+    expected = xp.cumulative_sum(shares * masses, axis=1)
+    opens = take_rows(tests.sizes, strata) - _passed_in_stratum(strata, masses, tests)
+    moments = _moments((values - lowest) / ranges, masses - members, members)
+    return Pools(
+        xp.where(inside, values, xp.nan),
+        values - xp.concat([values[:, 1:], lowest], axis=1),
+        xp.where(inside, xp.cumulative_sum(members, axis=1) - expected, 0.0),
+        xp.astype(expected, xp.float32),
+        xp.astype(masses, xp.float32),
+        xp.where(inside, xp.astype(opens, xp.int32), 0),
+        xp.where(inside, strata, 0),
+        lengths,
+        xp.stack([lowest[:, 0], ranges[:, 0], *moments], axis=1),
+    )
+
+
+def _unsorted(entries: Entries, tests: Tests) -> tuple[Array, Array, Array, Array]:
+    """Each step's value, stratum, samples and samples of the group. The zeros come last."""
+    xp = array_namespace(entries.values)
+    n_strata = tests.sizes.shape[1]
+    start, length, second_start, second_length = (tests.ranges[:, i, None] for i in range(4))
+    step = xp.arange(max(tests.width - n_strata, 1), dtype=xp.int64)
+    listed = step < length + second_length
+    places = xp.where(step < length, start + step, second_start + step - length)
+    places = xp.where(listed, places, -1) + 1
+
+    def take(field: Array) -> Array:
+        return look_up(xp.concat([xp.zeros(1, dtype=field.dtype), field]), places)
+
+    strata, masses = take(entries.strata), xp.astype(listed, xp.float64)
+    members = xp.where(take(entries.groups) == tests.groups[:, None], masses, 0.0)
+    numbers = xp.broadcast_to(xp.arange(n_strata, dtype=xp.int32), tests.sizes.shape)
+    return (
+        xp.concat([take(entries.values), 0 * tests.sizes], axis=1),
+        xp.concat([strata, numbers], axis=1),
+        xp.concat([masses, tests.sizes - _by_stratum(masses, strata, tests)], axis=1),
+        xp.concat([members, tests.quotas - _by_stratum(members, strata, tests)], axis=1),
+    )
+
+
+def _centred(given: Array, strata: Array, masses: Array, tests: Tests) -> Array:
+    """Subtract each stratum's mean, and keep `RESIDUAL_BITS` of the range."""
+    xp = array_namespace(given)
+    means = _by_stratum(given, strata, tests) / xp.maximum(tests.sizes, 1.0)
+    highest = xp.max(xp.where(masses > 0, given, -xp.inf), axis=1, keepdims=True)
+    ranges = highest - xp.min(xp.where(masses > 0, given, xp.inf), axis=1, keepdims=True)
+    grain = 2.0 ** (xp.ceil(xp.log2(xp.where(ranges > 0, ranges, 1.0))) - RESIDUAL_BITS)
+    return xp.round((given - take_rows(means, strata)) / grain) * grain
+
+
+def _by_stratum(x: Array, strata: Array, tests: Tests) -> Array:
+    """Add up each row within strata, giving (tests, strata)."""
+    xp = array_namespace(x)
+    order = xp.argsort(strata, axis=1, stable=True)
+    running = xp.cumulative_sum(take_rows(x, order), axis=1, include_initial=True)
+    before = xp.arange(-1, tests.sizes.shape[1], dtype=xp.int32)[None, :]
+    return xp.diff(take_rows(running, search_rows(take_rows(strata, order), before)), axis=1)
+
+
+def _passed_in_stratum(strata: Array, masses: Array, tests: Tests) -> Array:
+    """Count the samples of each step's stratum that come before it."""
+    xp = array_namespace(masses)
+    order = xp.argsort(strata, axis=1, stable=True)
+    ordered = take_rows(masses, order)
+    before = take_rows(xp.cumulative_sum(ordered, axis=1) - ordered, xp.argsort(order, axis=1))
+    return before - take_rows(xp.cumulative_sum(tests.sizes, axis=1) - tests.sizes, strata)
+
+
+def _moments(scaled: Array, others: Array, members: Array) -> list[Array]:
+    """The last five of `Pools.summaries`, given the two sides' samples at each step."""
+    xp = array_namespace(scaled)
+    sides = [x / xp.maximum(xp.sum(x, axis=1, keepdims=True), 1.0) for x in (others, members)]
+    passed, reached = (xp.cumulative_sum(x, axis=1) for x in sides)
+    # The area under the reference's quantile function, up to the end of each of the group's steps.
+    step = xp.minimum(search_rows(passed, reached), scaled.shape[1] - 1)
+    areas = take_rows(xp.cumulative_sum(sides[0] * scaled, axis=1), step)
+    areas = areas - (take_rows(passed, step) - reached) * take_rows(scaled, step)
+    pieces = xp.diff(areas, axis=1, prepend=xp.zeros_like(areas[:, :1]))
+    powers = [xp.sum(side * x, axis=1) for x in (scaled, scaled * scaled) for side in sides]
+    return [*powers, xp.sum(pieces * scaled, axis=1)]

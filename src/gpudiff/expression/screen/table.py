@@ -1,0 +1,142 @@
+"""Run a screen, and gather its columns with no copy to spare."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gpudiff._core.driver import Run
+from gpudiff._core.fdr import benjamini_hochberg
+from gpudiff._core.memory import check_fits
+from gpudiff._core.notes import Wording
+from gpudiff._core.runtime import Runtime
+from gpudiff.expression.long_table import categorical
+from gpudiff.expression.screen.plan import Screen, labellings_by_group
+from gpudiff.expression.screen.schedule import Schedule, Tally, cut, finish
+from gpudiff.expression.screen.survey import NOTES, Columns, survey
+from gpudiff.expression.tables import COLUMNS, DOMINATED, SOURCES, Settings
+from gpudiff.study.contrasts import Contrast, Family
+from gpudiff.study.design import REST, Codes
+from gpudiff.study.labellings import Slots
+
+_MANY_TESTS = 2**22
+"""Past this, the columns that need no precision are kept in 32 bits."""
+_ROUGH = {"null_median", "location", "spread", "shape", "n_1", "n_2", "detected_1", "detected_2"}
+_BYTES_PER_TEST = 140  # The table, and the few columns more that sorting it takes.
+_TYPICAL_PERMUTATIONS = 256
+
+_UNTESTED = Wording("untested_rows", "Left out {n:#test} of a feature in a group: {reason}.")
+_DOMINATED = Wording(
+    "dominated_rows",
+    "In {n:#test}, one extreme value makes up most of the null and can hide a difference. Their "
+    "notes say so. Logs of skewed values, or a rank statistic such as cvm, would help.",
+)
+_FEW_PERMUTATIONS = Wording(
+    "few_permutations",
+    "There were only {count:#permutation}, so the table cannot reach alpha = {alpha:g} unless "
+    "{needed:,} tests share the smallest p-value. No call does not mean no difference: more "
+    "permutations are needed.",
+)
+
+
+def run_screen(family: Family, settings: Settings, run: Run) -> pd.DataFrame | None:
+    """Test a family's groups. The table has a ``group`` column, and each group's own q-values."""
+    study, groups = family.study, _testable(family, run)
+    if len(groups) == 0:
+        return None
+    screen = Screen.plan(study, groups, settings.statistic, settings.seed)
+    shape = len(study.matrix.features), len(groups)
+    n_tests = math.prod(shape)
+    advice = "Test fewer features, or choose some groups with compare."
+    check_fits(_BYTES_PER_TEST * n_tests, f"A table of {n_tests:,} tests", advice)
+    schedule = Schedule(settings.permutations, settings.alpha, _tests_in_run(run) or n_tests)
+    found = run.runtime.within_memory(lambda: _test(screen, schedule, run.runtime))
+    run.note(Contrast(family.subset), *_limitations(found, schedule))
+
+    names = categorical(np.arange(shape[1]), [study.design.names[group] for group in groups])
+    columns: dict[str, Any] = found | {
+        "group": categorical(np.tile(names.codes, shape[0]), names.categories),
+        "feature": categorical(np.arange(shape[0]), study.matrix.features).repeat(shape[1]),
+        "qvalue": np.apply_along_axis(
+            benjamini_hochberg, 0, found["pvalue"].reshape(shape)
+        ).ravel(),
+        "note": categorical(found["note"], NOTES),
+        "pvalue_from": categorical(-np.isnan(found["pvalue"]).view(np.int8), SOURCES.categories),
+    }
+    return pd.DataFrame({x: columns[x] for x in ["group", *COLUMNS] if x in columns}, copy=False)
+
+
+def _testable(family: Family, run: Run) -> Codes:
+    """Leave out, with its reason, each group that a single contrast would refuse."""
+    study = family.study
+    sizes, first = study.design.sizes, int(study.reference != REST)
+    others = sizes[0] if first else sizes.sum() - sizes
+    kept = (np.minimum(sizes, others) >= family.min_group_size) & (labellings_by_group(study) > 1)
+    for contrast, testable in zip(family.contrasts, kept[first:], strict=True):
+        if not testable:
+            with run.attempt(contrast):
+                Slots.of(family.study_of(contrast).design)
+    return np.flatnonzero(kept[first:]) + first
+
+
+def _tests_in_run(run: Run) -> int | None:
+    """The most tests that all the subsets have, if there are subsets."""
+    study = run.study
+    if study.subsets is None:
+        return None
+    labels, n_groups = study.design.labels, len(study.design.names)
+    present = study.subsets.codes.astype(np.intp) * n_groups + labels
+    tested = present if study.reference == REST else present[labels > 0]
+    return len(np.unique(tested)) * len(study.matrix.features)
+
+
+def _test(screen: Screen, schedule: Schedule, runtime: Runtime) -> Columns:
+    n_groups, capacity = len(screen.groups), runtime.workers.capacity
+    effort = _TYPICAL_PERMUTATIONS if schedule.fixed is None else schedule.fixed
+    steps = screen.stored * screen.pool_shares.sum() * effort
+    blocks = cut(np.maximum(screen.reading(capacity), steps / capacity.steps))
+    spans = [slice(block.start * n_groups, block.stop * n_groups) for block in blocks]
+    tasks = (
+        (tests, screen.carry(np.arange(block.start, block.stop)), schedule)
+        for block, tests in zip(blocks, spans, strict=True)
+    )
+    columns: Columns = {}
+    still_open = []
+    parts = runtime.map(survey, screen.shared, tasks, "Scoring features", len(blocks))
+    for tests, part in zip(spans, parts, strict=True):
+        numbers = np.arange(tests.start, tests.stop)
+        enough = np.full(len(numbers), schedule.enough)
+        tally = Tally(numbers, part.pop("exceedances"), part["permutations"], enough)
+        still_open.append(tally.open_rows(schedule))
+        for name, values in (part | {"pvalue": tally.pvalues()}).items():
+            if name not in columns:
+                columns[name] = np.empty(spans[-1].stop, _dtype(name, values, schedule.n_tests))
+            columns[name][tests] = values
+    tally = Tally(*np.hstack(still_open))
+    finish(screen, schedule, runtime, tally)
+    columns["pvalue"][tally.tests] = tally.pvalues()
+    columns["permutations"][tally.tests] = tally.permutations
+    return columns
+
+
+def _dtype(name: str, values: NDArray[Any], n_tests: int) -> "np.dtype[Any]":
+    narrow = name in _ROUGH and n_tests > _MANY_TESTS
+    return np.dtype(f"{values.dtype.kind}4") if narrow else values.dtype
+
+
+def _limitations(columns: Columns, schedule: Schedule) -> list[str]:
+    """Say what was not tested, and when finding nothing says little."""
+    counts = {note: np.count_nonzero(columns["note"] == i) for i, note in enumerate(NOTES) if note}
+    notes: list[str] = [
+        _DOMINATED(n=n) if note == DOMINATED else _UNTESTED(n=n, reason=note)
+        for note, n in counts.items()
+        if n
+    ]
+    if count := schedule.fixed:
+        pvalues, smallest = columns["pvalue"], 1 / (count + 1)
+        needed = math.ceil(smallest * np.count_nonzero(~np.isnan(pvalues)) / schedule.alpha)
+        if needed > 1 and not (benjamini_hochberg(pvalues) <= schedule.alpha).any():
+            notes.append(_FEW_PERMUTATIONS(count=count, alpha=schedule.alpha, needed=needed))
+    return notes

@@ -1,11 +1,13 @@
 """``counts=True``."""
 
 import pickle
+from types import SimpleNamespace
 
 import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from backends.cuda import pretend_cupy
 from numpy.testing import assert_allclose, assert_array_equal
 from preparation.counted import analyse, called, counts, kinds, values_tested
 from scipy import sparse, stats
@@ -13,10 +15,11 @@ from scipy import sparse, stats
 from gpudiff import InputError
 from gpudiff.backends import Backend, select_backend, to_host
 from gpudiff.preparation import cpm, log2
+from gpudiff.preparation.depth import allow_for_depth
 from gpudiff.preparation.depth.blocks import Reading
 from gpudiff.preparation.depth.estimate import estimate_depths
 from gpudiff.preparation.depth.levelling import shares_kept
-from gpudiff.study import Design
+from gpudiff.study import Design, Inputs, open_study
 from gpudiff.study.sources import array_matrix
 
 SMALL = counts(2, n=40, features=60)
@@ -38,9 +41,10 @@ def detection_gap(values, groups):
 def test_only_the_raised_features_are_called(bulk, fractional):
     x, groups = counts(3, bulk=bulk, n=30 if bulk else 300, raised=30)
     x = x * np.random.default_rng(1).uniform(0.8, 1.2, x.shape) if fractional else x
-    found = called(analyse(x, groups, counts=True))
-    assert (found < 30).sum() >= 25
-    assert (found >= 30).sum() <= 5
+    result = analyse(x, groups, counts=True)
+    assert (called(result) < 30).sum() >= 25
+    others = result.table.set_index("feature")["pvalue"][x.index[30:]]
+    assert stats.binomtest(int((others <= 0.05).sum()), 270, 0.05).pvalue > 0.001
     assert (called(analyse(x, groups, check_depth=False)) >= 30).sum() > 200
 
 
@@ -136,6 +140,20 @@ def test_every_device_tests_the_values_that_the_result_shows(device):
     expected = [stats.wasserstein_distance(row[:40], row[40:]) for row in values]
     assert_allclose(result.table["score"], expected, atol=1e-9)
     assert_allclose(values, values_tested(x, groups, counts=True).loc[result.table["feature"]])
+
+
+def test_a_cupy_array_is_normalised_on_its_card():
+    x, groups = counts(2, n=1000, features=100)
+    with pretend_cupy.installed() as cupy:
+        on_card = cupy.asarray(x.to_numpy(float))
+        study, backend = open_study(Inputs(on_card, groups)), select_backend("cuda")
+        before = pretend_cupy.machine.tally["downloaded"]
+        with backend.activate():
+            inputs, runtime = Inputs(on_card, groups, counts=True), SimpleNamespace(backend=backend)
+            matrix = allow_for_depth(study, inputs, "expression", runtime)[0].matrix
+            values = matrix.dense(np.arange(100), backend)
+        assert pretend_cupy.machine.tally["downloaded"] - before < 8 * x.size / 20
+        assert_allclose(values.get(), values_tested(x, groups, counts=True), rtol=1e-12)
 
 
 def test_a_block_that_is_sent_to_a_worker_reads_the_same_values():

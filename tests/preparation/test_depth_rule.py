@@ -60,9 +60,6 @@ def test_zeros_show_the_depth_of_cells_whatever_was_done_to_them(scaled):
     x, groups = counts(1.5)
     x = log2(cpm(blurred(x)))
     x = x.sub(x.mean(axis=1), axis=0) if scaled else x
-    result = analyse(x, groups)
-    assert "within bins of depth" in result.notes[0]
-    assert result.n_significant <= 1
     with pytest.raises(InputError, match="detected"):
         analyse(x, groups, unit=np.arange(600) // 30)
 

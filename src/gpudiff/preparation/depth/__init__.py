@@ -27,7 +27,7 @@ _MANY_GROUPS = 10
 _TREND_STRETCHES = 10
 _SAMPLES_IN_A_STRETCH = 4
 _LEAST_OVERLAP = 0.5
-"""The share of a comparison that bins must keep, where they are the only remedy."""
+"""The share of a comparison that bins must keep. Groups that hardly overlap need thinning."""
 
 
 def allow_for_depth(
@@ -57,7 +57,7 @@ def _allow_in(
         if found is None:
             return study, []
         if not found.recognised:
-            return _bin_or_refuse(study, found, correlating)
+            raise InputError(words.refused(found))
         reading = found.reading
     reading = with_steps(reading, np.arange(len(matrix.features)))
     depths = _depths(reading, study.design, found)
@@ -131,15 +131,3 @@ def _level(depths: Floats, study: Study, may_bin: bool) -> tuple[Floats, Design,
         if overlap > max(share, _LEAST_OVERLAP):
             return whole, replace(design, strata=strata), words.BINNED()
     return kept, design, words.THINNED(share=share) if share < 1 else words.EQUAL()
-
-
-def _bin_or_refuse(study: Study, found: Imbalance, correlating: bool) -> tuple[Study, list[str]]:
-    """Without counts nothing can be thinned, but independent cells can be compared within bins."""
-    design = study.design
-    if found.reading.detection and design.units is None and not correlating:
-        depths = _depths(found.reading, design, found)
-        depths = np.maximum(depths, depths[depths > 0].min() / 2)
-        strata, overlap = depth_bins(depths, design, _classes(design))
-        if overlap > _LEAST_OVERLAP:
-            return replace(study, design=replace(design, strata=strata)), [words.binned(found)]
-    raise InputError(words.refused(found))

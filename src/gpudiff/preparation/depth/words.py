@@ -44,7 +44,6 @@ _SHIFT = Wording(
     "depth_shift", "the typical feature {verb} {ratio:.3g} times as {how} in {group} as elsewhere"
 )
 _RANGE = Wording("depth_range", "it varies more in {group} than elsewhere")
-_ADJUSTED = "Sequencing depth differs between the groups: {evidence}. {remedy}"
 _WAIVER = Wording(
     "depth_waiver",
     " Raw counts are best given with counts=True; check_depth=False tests the values as they are.",
@@ -53,9 +52,10 @@ _WAIVER = Wording(
     page="",
 )
 _RESCALED = Wording(
-    "depth_adjusted", _ADJUSTED + " All were scaled to one depth, in their own units.{waiver}"
+    "depth_adjusted",
+    "Sequencing depth differs between the groups: {evidence}. {remedy} Values were scaled to one "
+    "depth, in their own units.{waiver}",
 )
-_STRATIFIED = Wording("depth_adjusted", _ADJUSTED + "{waiver}")
 _REFUSED = Wording(
     "depth_refused",
     "Most features move together, as they do when sequencing depth differs: {evidence}. That would "
@@ -69,10 +69,6 @@ _REFUSED = Wording(
 
 def adjusted(found: Imbalance, remedy: str) -> Note:
     return _RESCALED(evidence=_evidence(found), remedy=remedy, waiver=_WAIVER())
-
-
-def binned(found: Imbalance) -> Note:
-    return _STRATIFIED(evidence=_evidence(found), remedy=BINNED(), waiver=_WAIVER())
 
 
 def refused(found: Imbalance) -> Note:

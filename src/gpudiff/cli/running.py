@@ -10,7 +10,7 @@ import pyarrow as pa
 from gpudiff.cli.console import say
 from gpudiff.cli.inputs import Inputs, check_combinations, input_paths, read_inputs
 from gpudiff.cli.options import Request
-from gpudiff.cli.preparing import prepare
+from gpudiff.cli.preparing import prepare, removes_features
 from gpudiff.cli.saving import RunFiles, companions
 from gpudiff.errors import InputError
 from gpudiff.io.export.writing import table_extension
@@ -26,7 +26,7 @@ def running(
     check_combinations(request)
     output, resources = request.output, dict(request.running)
     kinds += ["gene_sets"] if "gene_sets" in output else []
-    kinds += ["removed"] if {"filter_low", "outliers"} & request.preparation.keys() else []
+    kinds += ["removed"] if removes_features(request.preparation) else []
     paths = companions(output["output"], kinds)
     paths |= {k: output[k] for k in ("significant_pairs", "graphml", "report") if k in output}
     if "significant_pairs" in paths:

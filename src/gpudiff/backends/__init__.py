@@ -7,6 +7,7 @@ from functools import cache
 from array_api_compat import is_cupy_array
 
 from gpudiff.backends.portable import Backend, Capacity, on_own_device, to_host
+from gpudiff.backends.sparse import CardRows
 from gpudiff.errors import InputError
 
 __all__ = ["Backend", "Capacity", "on_own_device", "select_backend", "to_host"]
@@ -19,7 +20,8 @@ def select_backend(device: str | Backend, data: object = None) -> Backend:
     if not isinstance(device, str) or not re.fullmatch(r"auto|cpu|cuda(:\d+)?", device):
         raise InputError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
     if device != "cpu":
-        card = data.device.id if is_cupy_array(data) else None  # type: ignore[attr-defined]
+        data = data.data if isinstance(data, CardRows) else data
+        card = data.device.id if is_cupy_array(data) else None  # type: ignore[union-attr]
         try:
             return _open_card(int(device[5:]) if ":" in device else card)
         except InputError:

@@ -67,9 +67,10 @@ class Backend:
         """Put an array on the device, in C order."""
         return self.xp.asarray(np.ascontiguousarray(to_host(x)), dtype=dtype)
 
-    def bincount(self, x: Array, length: int) -> Array:
-        """Count each of 0..length - 1, as int64."""
-        return self.asarray(np.bincount(to_host(x), minlength=length))
+    def bincount(self, x: Array, length: int, weights: Array = None) -> Array:
+        """Count each of 0..length - 1, as int64, or add up their float64 weights."""
+        weights = None if weights is None else to_host(weights)
+        return self.asarray(np.bincount(to_host(x), weights, minlength=length))
 
     def null_scores(self, fold: Fold, walks: Walks, features: Array, permutations: slice) -> Array:
         """Score the features under each permutation, as `scan.null_scores` defines."""

@@ -18,6 +18,7 @@ from gpudiff.errors import InputError
 from gpudiff.preparation.depth import allow_for_depth
 from gpudiff.study import Inputs, Study, open_study
 from gpudiff.study.contrasts import Contrast, Family, families
+from gpudiff.study.kept import Checksums, only_compared
 
 Part = TypeVar("Part")
 Joined = TypeVar("Joined", bound=Result)
@@ -63,6 +64,8 @@ class Run:
         """The fields that every `Result` has, but for its table and count. Call this last."""
         family = self.families.get(None)
         study = self.study if family is None else family.study
+        study, kept = only_compared(study, self.families, storing=False)
+        matrices = {"matrix": study.matrix} | ({"other": study.other} if study.other else {})
         seconds = time.perf_counter() - self.started
         device = self.runtime.workers.device
         record = make_record(self.analysis, study, self.options, device, seconds, **self.arguments)
@@ -72,8 +75,9 @@ class Run:
             "record": record,
             "notes": [*study.notes, *self._listed_notes()],
             "_study": study,
-            "_options": self.options,
-            "_families": self.families,
+            "_options": replace(self.options, may_leave_cluster=True),
+            "_families": kept,
+            "_checksums": {name: Checksums.of(matrix) for name, matrix in matrices.items()},
         }
 
     def _listed_notes(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Checks of the arguments that both analyses share."""
+"""Checks of the arguments that the analyses share."""
 
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -41,6 +41,8 @@ class RunOptions:
     threads: int | None
     client: Any
     progress: bool | None
+    may_leave_cluster: bool = False
+    """Whether to run in this process once the cluster has closed, as a result's methods do."""
 
     @property
     def without_cluster(self) -> "RunOptions":

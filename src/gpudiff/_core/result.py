@@ -17,6 +17,7 @@ from gpudiff.errors import InputError, counted
 from gpudiff.study import Matrix, Study
 from gpudiff.study.contrasts import Contrast, Family
 from gpudiff.study.design import REST
+from gpudiff.study.kept import Checksums, only_compared
 from gpudiff.study.repeats import Repeats
 
 _GROUPS_NAMED = 8
@@ -39,6 +40,19 @@ class Result:
     _repeats: Repeats = field(kw_only=True, default_factory=Repeats)
     """What a method must restore in any table that it returns."""
     _distinct: Any = field(kw_only=True, default=None)
+    _checksums: dict[str, Checksums] = field(kw_only=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the compared samples if they were in memory, and no cluster or device."""
+        study, families = only_compared(self._study, self._families, storing=True)
+        options = replace(self._options, client=None, device="auto")
+        return vars(self) | {"_study": study, "_families": families, "_options": options}
+
+    def _checked_study(self) -> Study:
+        """The study, for a method that reads all of its values."""
+        for name, checksums in self._checksums.items():
+            checksums.check(getattr(self._study, name))
+        return self._study
 
     @property
     def distinct(self) -> Self:
@@ -110,17 +124,28 @@ class Result:
         return pd.Series(labels, index=self._study.matrix.samples, name="group")
 
     def values(self, features: Iterable[Hashable], *, other: bool = False) -> pd.DataFrame:
-        """Read some features' values in the analysed samples, from the input as it is now.
+        """Read some features' values in the analysed samples, as they were tested.
 
         A name is sought in `data` and then in `other`, or first in `other` if that is true.
         """
-        features = [features] if isinstance(features, str) else list(features)
+        names: list[Hashable] = [features] if isinstance(features, str) else list(features)
         samples, subsets = self._study.matrix.samples, self._study.subsets
-        values = _read(self._study, features, other)
+        values = self._read(self._study, names, other)
         for subset, family in self._families.items() if subsets is not None else ():
             # Each subset's counts are normalised on their own.
-            values[:, pd.Series(subsets).isin([subset])] = _read(family.study, features, other)
-        return pd.DataFrame(values, pd.Index(features), samples)
+            values[:, pd.Series(subsets).isin([subset])] = self._read(family.study, names, other)
+        return pd.DataFrame(values, pd.Index(names), samples)
+
+    def _read(self, study: Study, features: list[Hashable], other: bool) -> NDArray[np.float64]:
+        homes = sorted(self._checksums, reverse=other)
+        values = np.empty((len(features), len(study.matrix.samples)))
+        for row, name in zip(values, features, strict=True):
+            home = next((x for x in homes if name in getattr(study, x).features), homes[0])
+            matrix = getattr(study, home)
+            place = np.array([find_feature(matrix, name, study.repeats)])
+            self._checksums[home].check(matrix, place)
+            row[:] = matrix.dense(place, Backend.on_host())[0]
+        return values
 
     def _headline(self) -> list[str]:
         raise NotImplementedError
@@ -149,17 +174,6 @@ class Result:
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{title}</b><br>'
             f"{'<br>'.join(lines)}</p>{head}</div>"
         )
-
-
-def _read(study: Study, features: list[Hashable], other: bool) -> NDArray[np.float64]:
-    matrices = [matrix for matrix in (study.matrix, study.other) if matrix is not None]
-    matrices = matrices[::-1] if other else matrices
-    values = np.empty((len(features), len(study.matrix.samples)))
-    for row, name in zip(values, features, strict=True):
-        matrix = next((m for m in matrices if name in m.features), matrices[0])
-        place = find_feature(matrix, name, study.repeats)
-        row[:] = matrix.dense(np.array([place]), Backend.on_host())[0]
-    return values
 
 
 def find_feature(matrix: Matrix, name: Hashable, repeats: Repeats) -> int:

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from gpudiff._core.options import RunOptions
 from gpudiff.backends import Backend, Capacity, select_backend
+from gpudiff.errors import InputError
 
 Job = TypeVar("Job")
 Task = TypeVar("Task")
@@ -155,6 +156,10 @@ def allowed_cores() -> int:
 @contextmanager
 def open_runtime(options: RunOptions, data: object) -> Iterator[Runtime]:
     """Start the workers. With a cluster, the small steps between passes run on this CPU."""
+    if options.client is not None and options.client.status == "closed":
+        if not options.may_leave_cluster:
+            raise InputError("client is closed. Open a new one, or leave it out to run here.")
+        options = options.without_cluster
     device, client = options.device, options.client
     backend = select_backend(options.without_cluster.device, data)
     with ExitStack() as stack:

@@ -20,9 +20,11 @@ def run_expression(request: Request) -> None:
         if result.pairwise:
             tables = (_of_pair(restore(table), *pair) for pair, table in result.pairwise.items())
             files.table("pairwise", tables)
+        stability = None
         if "stability" in request.output:
-            files.table("stability", restore(result.stability(request.output["stability"])))
-        finish(request, files, inputs, result)
+            stability = result.stability(request.output["stability"])
+            files.table("stability", restore(stability))
+        finish(request, files, inputs, result, stability=stability)
 
 
 def _of_pair(table: pd.DataFrame, reference: object, other: object) -> pd.DataFrame:

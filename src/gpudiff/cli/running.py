@@ -67,7 +67,9 @@ def _client(address: str | None) -> Iterator[Any]:
         yield client
 
 
-def finish(request: Request, files: RunFiles, inputs: Inputs, result: Any) -> None:
+def finish(
+    request: Request, files: RunFiles, inputs: Inputs, result: Any, **for_report: Any
+) -> None:
     """Write what the analyses share, and print the result."""
     result.record["preparation"] = inputs.preparation
     if inputs.removed:
@@ -82,7 +84,8 @@ def finish(request: Request, files: RunFiles, inputs: Inputs, result: Any) -> No
         files.table("gene_sets", enrichment.table)
         files.notes.append(enrichment.summary)
     if "report" in files.paths:
-        files.report(result, enrichment)
+        read = {k: x for k, x in request.files.items() if k in ("matrix", "other", "samples")}
+        files.report(result, enrichment, read, removed=inputs.removed, **for_report)
     options = {name: value for part in vars(request).values() for name, value in part.items()}
     files.record(result, options=options, reading=inputs.notes)
 

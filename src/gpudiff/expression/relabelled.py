@@ -34,7 +34,7 @@ def relabelled_scores(
     NaN for a feature that cannot be tested. Each feature has a scale of its own. A shift is
     positive towards group 2, or along a trend, and is 0 where there are several groups.
     """
-    scan = replace(result._settings.scan(result._study), enumerate_up_to=0)
+    scan = replace(result._settings.scan(result._checked_study()), enumerate_up_to=0)
     features = np.arange(len(scan.study.matrix.features))
     blocks = scan.blocks(features, runtime.workers.capacity, count)
     tasks = ((scan.carry(block), count) for block in blocks)

@@ -52,7 +52,7 @@ class ExpressionResult(Result):
         if self.contrasts:
             raise InputError("A null belongs to one comparison. Choose it with .part(...) first.")
         row = np.array([find_feature(self._study.matrix, feature, self._study.repeats)])
-        scan = replace(self._settings.scan(self._study), enumerate_up_to=count)
+        scan = replace(self._settings.scan(self._checked_study()), enumerate_up_to=count)
         backend = select_backend(self._options.without_cluster.device)
         with backend.activate():
             block = Block(scan, backend, row)
@@ -79,9 +79,10 @@ class ExpressionResult(Result):
         if self._settings.permutations == 0:
             raise InputError("Stability needs q-values, and this result has permutations=0.")
         check_fits(24 * resamples * len(self.table), "The bootstrap", "Ask for fewer resamples.")
-        with open_runtime(self._options, self._study.matrix.source) as runtime:
+        study = self._checked_study()
+        with open_runtime(self._options, study.matrix.source) as runtime:
             table = runtime.within_memory(
-                lambda: bootstrap(self._study, self._settings, resamples, runtime)
+                lambda: bootstrap(study, self._settings, resamples, runtime)
             )
         return self._repeats.restore(table)
 

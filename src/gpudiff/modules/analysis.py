@@ -64,6 +64,7 @@ def differential_modules(
     unit: Any = None,
     covariates: Any = None,
     counts: bool = False,
+    check_depth: bool = True,
     correlation: str = "spearman",
     max_modules: int = 10,
     permutations: int | Literal["auto"] = "auto",
@@ -113,7 +114,7 @@ def differential_modules(
     >>> x = np.random.default_rng(0).normal(size=(100, 120))
     >>> x[:10, :60] += 2 * x[99, 60:]
     >>> result = gpudiff.differential_modules(x, ["control"] * 60 + ["treated"] * 60)
-    >>> result.n_significant, result.members["M1"]
+    >>> result.n_significant, sorted(result.members["M1"])
     (1, [0, 1, 2, 3, 4, 5, 6, 7, 8, 9])
     """
     check_choice("correlation", correlation, MEASURES)
@@ -136,6 +137,7 @@ def differential_modules(
         covariates=covariates,
         layer=layer,
         counts=counts,
+        check_depth=bool(check_depth),
     )
     return drive(ModuleTests(settings), inputs, options)
 
@@ -176,7 +178,7 @@ class ModuleTests(Analysis[Outcome, ModuleResult]):
         ):
             run.note(Contrast(), _FEW_PERMUTATIONS(n=count, alpha=alpha, needed=needed))
         run.arguments |= {
-            "correlation": settings.measure,
+            "correlation": next(iter(parts.values())).measure,
             "sets": None if settings.catalogue is None else len(settings.catalogue.sets),
             "max_modules": settings.max_modules,
             "permutations": settings.permutations or "auto",
@@ -189,6 +191,7 @@ class ModuleTests(Analysis[Outcome, ModuleResult]):
             membership=tables.membership(),
             features=tables.features(),
             skipped=tables.skipped(),
+            _measure=settings.measure,
             **run.shared_fields(),
         )
         result.record["permutations"] = count

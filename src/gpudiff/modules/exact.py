@@ -37,17 +37,22 @@ class Correlations:
         """Return (groups, first, second) for some of the pool's rows. NaN if too few are shared."""
         return np.array([self._in_group(group, first, second) for group in self.groups], float)
 
-    def aligned_means(
-        self, first: Indices, second: Indices, first_signs: Floats, second_signs: Floats
-    ) -> Floats:
-        """Each group's mean of sign x sign x r, over the pairs of different features."""
-        sums, counts = np.zeros((2, len(self.groups)))
+    def aligned_sums(self, first: Indices, second: Indices, signs: Floats) -> tuple[Floats, Floats]:
+        """Sum each of the first rows' r with the second, but for itself, times the second's signs.
+
+        Return the sums and their numbers of pairs, as (groups, first).
+        """
+        sums, counts = np.zeros((2, len(self.groups), len(first)))
+        if self.groups[0].present is None:  # Then no pair need be formed.
+            own = signs if first is second else 0
+            for total, group in zip(sums, self.groups, strict=True):
+                total += group.unit[0, first] @ (signs @ group.right[0, second]) - own
+            return sums, counts + len(second) - (first is second)
         for some in spans(len(first), max(1, _PAIRS_AT_ONCE // len(second))):
-            aligned = self.between(first[some], second) * first_signs[some, None] * second_signs
+            aligned = self.between(first[some], second) * signs
             tested = ~np.isnan(aligned) & (first[some, None] != second)
-            sums += aligned.sum(axis=(1, 2), where=tested)
-            counts += tested.sum(axis=(1, 2))
-        return sums / np.where(counts > 0, counts, np.nan)
+            sums[:, some], counts[:, some] = aligned.sum(axis=2, where=tested), tested.sum(axis=2)
+        return sums, counts
 
     def _in_group(self, group: GroupRows, first: Indices, second: Indices) -> Floats:
         a, b = group.unit[0, first], group.right[0, second].T

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
+from array_api_compat import array_namespace
 
 from gpudiff._core.arrays import Array, spans
 from gpudiff.modules.rows import Layer, Rows, Weights, mixed
@@ -11,10 +12,11 @@ from gpudiff.modules.rows import Layer, Rows, Weights, mixed
 Term = Callable[[Sequence[Array]], Array]
 """From some pairs' correlations in each group to a new array of what the pairs add to a sum."""
 
-MOST_PAIRS = 2**20
+_MOST_PAIRS = 2**20
 """Forming up to this many pairs under each labelling costs no more than the search does."""
 _SAMPLED_PARTNERS = 4096  # Enough for a weight or an average, and it keeps their cost linear.
 _ABOVE_ONE = 1.001  # Two copies of one feature would otherwise give 0 / 0.
+_NO_CHANGE = 1e-12  # What rounding alone can add up to.
 _TILE = 2**16  # The several temporaries of a term stay in a core's cache.
 
 
@@ -35,6 +37,11 @@ def rewiring(rows: Rows, weights: Sequence[Array], layer: int) -> Array:
     return sums - weight * _with_itself(rows, own, term) if rows.single else sums
 
 
+def rooted(sums: Array) -> Array:
+    """Take the fourth root, which makes the nulls alike in shape, so that they can be pooled."""
+    return array_namespace(sums).maximum(sums, _NO_CHANGE) ** 0.25
+
+
 def every_rewiring(rows: Rows, weights: Sequence[Array]) -> list[Array]:
     """Score each layer's features."""
     return [rewiring(rows, weights, layer) for layer in range(len(rows.layers))]
@@ -42,7 +49,7 @@ def every_rewiring(rows: Rows, weights: Sequence[Array]) -> list[Array]:
 
 def forms_pairs(n_features: int, n_partners: int, n_samples: int) -> bool:
     """Whether the pairs are few, or cost less than the products of the samples would."""
-    return n_features * n_partners <= max(MOST_PAIRS, (n_features + n_partners) * n_samples)
+    return n_features * n_partners <= max(_MOST_PAIRS, (n_features + n_partners) * n_samples)
 
 
 def partner_weights(rows: Rows, present: Sequence[Array]) -> list[Array]:

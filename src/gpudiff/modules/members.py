@@ -1,6 +1,6 @@
 """Find modules under the real labels, one after another, and choose their members.
 
-The size that tests best is often too small, so the members are chosen in a step of their own.
+The size that tests best is seldom the true one, so the members are chosen in a step of their own.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,9 @@ from gpudiff.modules.significance import SearchNull
 from gpudiff.study.matrix import Indices
 
 _MEMBER_FDR = 0.05  # Of correlating with the module, where it is correlated.
-_SHARE_OF_CHANGE = 0.5  # Of the core's median. A neighbour that kept its correlation is no member.
+_SHARE_OF_CORE = 0.5
+"""Of the core's median r, and of its median change. A faint follower is no member, however many
+samples make it significant, and nor is a neighbour that kept its correlation."""
 _ROUNDS = 2  # The second has a better eigengene than the core's.
 _FEWEST_MEMBERS = 3
 
@@ -89,9 +91,11 @@ def _members(rows: Rows, direction: int, core: list[Floats]) -> list[Floats]:
             follows, change = _against(rows, layer, direction, members[rows.partner(layer)])
             n_samples = rows.sizes[rows.directions.high[direction] > 0].sum()
             z = np.arctanh(np.minimum(np.abs(follows), 0.999)) * np.sqrt(n_samples - 3)
-            typical = np.median(change[core[layer] != 0])
             chosen = benjamini_hochberg(2 * ndtr(-z)) <= _MEMBER_FDR
-            chosen &= change >= _SHARE_OF_CHANGE * typical
+            # The size that tests best can also be too large, and half of that core is chance.
+            if (sure := chosen & (core[layer] != 0)).any():
+                for measure in np.abs(follows), change:
+                    chosen &= measure >= _SHARE_OF_CORE * np.median(measure[sure])
             if chosen.sum() >= (_FEWEST_MEMBERS if rows.single else 1):
                 members[layer] = np.sign(follows) * chosen
     return members
@@ -103,12 +107,10 @@ def _against(rows: Rows, layer: int, direction: int, signs: Floats) -> tuple[Flo
     A member is left out of what it is compared with.
     """
     high, low = (x[direction] for x in rows.directions)
-    vectors = rows.floats(np.stack([signs, signs])[None])
-    upper, lower = to_host(rows.loads(layer, vectors, np.stack([high, low])))[0].astype(float)
-    partners = rows.layers[rows.partner(layer)]
-    sums = (vectors[:, :1, :] @ x for x in (partners.left, partners.right))
-    variance = float(to_host(next(sums) * next(sums) * rows.by_column(high)).sum())
-    own = signs * rows.single
+    module = rows.layers[rows.partner(layer)].combined(rows.floats(signs[None, None]))
+    upper, lower = to_host(rows.loads(layer, module, np.stack([high, low])))[0].astype(float)
+    variance = float(to_host(module.left * module.right * rows.by_column(high)).sum())
+    own = signs if rows.single else 0
     variance_without = np.maximum(variance - 2 * own * upper - own * own, 1e-6)
     count = np.maximum(np.count_nonzero(signs) - own * own, 1)
     return upper / np.sqrt(variance_without), np.sign(upper) * (upper - lower) / count

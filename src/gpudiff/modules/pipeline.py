@@ -27,6 +27,7 @@ from gpudiff.modules.rows import Rows
 from gpudiff.modules.scoring import Job, automatic_count, rows_under, score_labellings
 from gpudiff.modules.sets import Members, Singles
 from gpudiff.modules.significance import SearchNull, pooled_pvalues, standardised
+from gpudiff.preparation.depth.correlation import for_correlation
 from gpudiff.study import Study
 from gpudiff.study.matrix import Indices
 
@@ -49,6 +50,8 @@ class Module(NamedTuple):
     pvalue: float
     features: Indices
     signs: Floats
+    changes: Floats
+    """The range, over the groups, of each member's mean correlation with the others."""
     correlations: Floats
     """Each group's mean, in the user's order of groups."""
     relative_change: float
@@ -64,6 +67,8 @@ class Outcome:
     skipped: dict[int, str]
     labellings: Labellings
     n_evened: int
+    measure: str
+    """The one that was used, since sparse counts must not be ranked."""
 
 
 class _Tested(NamedTuple):
@@ -78,7 +83,8 @@ def run_contrast(
     study: Study, settings: Settings, options: RunOptions, runtime: Runtime
 ) -> Outcome:
     """Test one contrast's features, and its given sets or the modules that a search finds."""
-    whole = pool_samples(study, settings.measure, options.seed, runtime)
+    study, measure = for_correlation(study, settings.measure)
+    whole = pool_samples(study, measure, options.seed, runtime)
     layers = layers_of(whole, study)
     sizes, usable = [x.stop - x.start for x in layers], [whole.usable[x] for x in layers]
     if not _has_a_pair([*map(np.flatnonzero, usable)]):
@@ -117,7 +123,7 @@ def run_contrast(
     columns = {"score": standard[:, 0].astype(float), "pvalue": pooled_pvalues(standard)}
     features = pd.DataFrame(columns, pool.features)[pool.usable]
     modules = [*_described(tested, rows, whole, layers)]
-    return Outcome(modules, features, pool.skipped, labellings, n_evened)
+    return Outcome(modules, features, pool.skipped, labellings, n_evened, measure)
 
 
 def layers_of(pool: Pool, study: Study) -> list[slice]:
@@ -180,7 +186,23 @@ def _described(
     changes = sets.typical_changes([module.members for module in tested], rows)
     for (name, score, pvalue, members, signs), change in zip(tested, changes, strict=True):
         places = [own + layer.start for own, layer in zip(members, layers, strict=True)]
-        means = correlations.aligned_means(places[0], places[-1], signs[0], signs[-1])
-        features, aligned = pool.features[np.concatenate(places)], np.concatenate(signs)
-        aligned *= 1 if aligned.sum() >= 0 else -1
-        yield Module(name, score, pvalue, features, aligned, means, change / (overall or np.nan))
+        each = [
+            correlations.aligned_sums(own, partners, theirs)
+            for own, partners, theirs in zip(places, places[::-1], signs[::-1], strict=True)
+        ]
+        aligned = np.concatenate(signs)
+        sums, counts = (np.hstack(x) for x in zip(*each, strict=True))
+        with np.errstate(invalid="ignore"):  # Gaps can leave a member with no pair.
+            means = (sums * aligned).sum(axis=1) / counts.sum(axis=1)
+            own_changes = np.ptp(sums / counts, axis=0)
+        order = np.argsort(-own_changes, kind="stable")
+        yield Module(
+            name,
+            score,
+            pvalue,
+            pool.features[np.concatenate(places)][order],
+            aligned[order] * (1 if aligned.sum() >= 0 else -1),
+            own_changes[order],
+            means,
+            change / (overall or np.nan),
+        )

@@ -1,7 +1,7 @@
 """The result of `differential_modules`."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -10,15 +10,19 @@ import pandas as pd
 
 from gpudiff._core.driver import rows_of
 from gpudiff._core.fdr import Floats
+from gpudiff._core.memory import check_fits
 from gpudiff._core.options import whole_number
 from gpudiff._core.result import Result
 from gpudiff._core.runtime import open_runtime
 from gpudiff.correlation.null.pooling import pool_samples
 from gpudiff.errors import InputError, counted, some_of
 from gpudiff.modules.exact import Correlations
+from gpudiff.preparation.depth.correlation import for_correlation
 from gpudiff.study.contrasts import Contrast
 
 _MATRICES = "data", "other"
+_MEMBERS = 1000  # Their million pairs take a moment, and few modules have more.
+_BYTES_PER_PAIR = 40
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -34,7 +38,8 @@ class ModuleResult(Result):
     members : dict
         Each module's features.
     membership : DataFrame
-        The same as a table, with the ``sign`` that aligns each member with the others.
+        The same as a table, with the ``sign`` that aligns each member with the others, and the
+        ``change`` in its mean correlation with them. The most changed come first.
     features : DataFrame
         ``feature, score, pvalue, qvalue``: whether its correlations with the others changed.
     skipped : DataFrame
@@ -48,6 +53,8 @@ class ModuleResult(Result):
     membership: pd.DataFrame
     features: pd.DataFrame
     skipped: pd.DataFrame
+    _measure: str = field(kw_only=True)
+    """The one that was asked for."""
 
     @cached_property
     def members(self) -> dict[str, list[Any]]:
@@ -58,13 +65,16 @@ class ModuleResult(Result):
         names = table["feature"].to_numpy()
         return {name: names[places[name]].tolist() for name in self.table["module"].unique()}
 
-    def correlations(self, module: str | None = None) -> dict[Hashable, pd.DataFrame]:
+    def correlations(
+        self, module: str | None = None, top: int | None = _MEMBERS
+    ) -> dict[Hashable, pd.DataFrame]:
         """Return each group's correlations among a module's members, from the input as it is now.
 
         With two matrices, the rows are `data`'s members and the columns are `other`'s. The default
-        is the best module. The members are in the order of `membership`.
+        is the best module. Of each matrix, only the `top` most changed members are given.
         """
-        first, second, matrices = self._correlations(module)
+        top = None if top is None else whole_number("top", top, 2, "None or ")
+        first, second, matrices = self._correlations(module, top)
         labels = [pd.Index(x["feature"]) for x in (first, second)]
         names = self._study.design.names
         return {name: pd.DataFrame(r, *labels) for name, r in zip(names, matrices, strict=True)}
@@ -73,10 +83,11 @@ class ModuleResult(Result):
         """Return the `top` pairs of a module's members whose correlation changed most.
 
         The columns are ``feature_a, feature_b, r_1, r_2``, their range as ``change``, and
-        ``stronger_in``, the group with the largest ``|r|``. No pair has a test of its own.
+        ``stronger_in``, the group with the largest ``|r|``. No pair has a test of its own. Unless
+        `top` is None or larger, they are sought among the 1,000 most changed members.
         """
         top = None if top is None else whole_number("top", top, 1, "None or ")
-        first, second, matrices = self._correlations(module)
+        first, second, matrices = self._correlations(module, top and max(top, _MEMBERS))
         change = np.ptp(matrices, axis=0)
         listed = ~np.isnan(change)
         a, b = np.nonzero(np.triu(listed, 1) if self._study.other is None else listed)
@@ -104,16 +115,23 @@ class ModuleResult(Result):
             raise InputError(f"There is no module {module!r}, only {some_of(self.members)}.")
         return own
 
-    def _correlations(self, module: str | None) -> tuple[pd.DataFrame, pd.DataFrame, Floats]:
+    def _correlations(
+        self, module: str | None, top: int | None
+    ) -> tuple[pd.DataFrame, pd.DataFrame, Floats]:
         """A module's members in each layer, and their (groups, first, second) correlations."""
-        study, own = self._study, self.members_of(module)
+        own = self.members_of(module)
+        study, measure = for_correlation(self._checked_study(), self._measure)
         layers = [own] if study.other is None else [own[own["matrix"] == x] for x in _MATRICES]
+        layers = [layer.iloc[:top] for layer in layers]
         homes = [(study.matrix, 0), (study.other or study.matrix, len(study.matrix.features))]
         numbers = [
             matrix.features.get_indexer(pd.Index(layer["feature"])) + offset
             for layer, (matrix, offset) in zip(layers, homes, strict=False)
         ]
-        measure, needed = self.record["arguments"]["correlation"], np.sort(np.concatenate(numbers))
+        n_pairs = len(layers[0]) * len(layers[-1])
+        needs = _BYTES_PER_PAIR * n_pairs * len(study.design.names)
+        check_fits(needs, f"A table of {n_pairs:,} correlations", "Set a smaller top.")
+        needed = np.sort(np.concatenate(numbers))
         options = replace(self._options.without_cluster, progress=False)
         with open_runtime(options, study.matrix.source) as runtime:
             pool = pool_samples(study, measure, options.seed, runtime, needed)

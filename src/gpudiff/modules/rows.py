@@ -21,6 +21,16 @@ from gpudiff.correlation.null.pool import GroupRows
 Weights = NDArray[np.float64]
 
 
+class Eigengenes(NamedTuple):
+    """Weighted sums of one layer's rows."""
+
+    entries: Array
+    """(batch, count, features): the weights. None lets a feature's load count itself."""
+    left: Array
+    """(batch, count, columns)."""
+    right: Array
+
+
 @dataclass(frozen=True)
 class Layer:
     """One matrix's features, as (batch, features, columns) with the groups side by side."""
@@ -34,6 +44,11 @@ class Layer:
     @property
     def size(self) -> int:
         return int(self.left.shape[1])
+
+    def combined(self, entries: Array) -> Eigengenes:
+        """Add up the rows with (batch, count, features) weights."""
+        left = entries @ self.left
+        return Eigengenes(entries, left, left if self.right is self.left else entries @ self.right)
 
     def take(self, features: Array) -> "Layer":
         """Keep (batch or 1, ..., k) features. The axes before the last become the new batch."""
@@ -136,25 +151,28 @@ class Rows:
     def floats(self, x: Array) -> Array:
         return self.backend.asarray(x, self.backend.xp.float32)
 
-    def loads(self, layer: int, vectors: Array, weights: Weights) -> Array:
-        """Sum each feature's correlations with its partners, times the partners' `vectors`.
+    def loads(self, layer: int, partners: Eigengenes, weights: Weights) -> Array:
+        """Sum each feature's correlations with the others, times their entries in some eigengenes.
 
-        `vectors` is (batch, count, partners), and `weights` (count, groups) mixes the groups.
+        `weights` is (count, groups), and mixes the groups. The result is (batch, count, features).
         """
         own = self.layers[layer]
-        sums = vectors @ self.layers[self.partner(layer)].right
-        loads = (sums * self.by_column(weights)) @ own.left.mT
-        if self.single:
-            loads -= vectors * (self.floats(weights) @ own.own.mT)
+        loads = (partners.right * self.by_column(weights)) @ own.left.mT
+        if self.single and partners.entries is not None:
+            loads -= partners.entries * (self.floats(weights) @ own.own.mT)
         return loads
 
-    def totals(self, vectors: Sequence[Array]) -> Array:
-        """Sum v_i r_ij v_j over i != j, from each layer's vectors, as (batch, count, groups)."""
-        first, last = self.layers[0], self.layers[-1]
-        sums = vectors[0] @ first.left
-        partners = sums if last.right is first.left else vectors[-1] @ last.right
-        totals = (sums * partners) @ self.by_column(np.eye(len(self.columns))).mT
-        return totals - (vectors[0] * vectors[0]) @ first.own if self.single else totals
+    def totals(self, eigengenes: Sequence[Eigengenes]) -> Array:
+        """Sum v_i r_ij v_j over i != j, given each layer's v, as (batch, count, groups)."""
+        first, last = eigengenes[0], eigengenes[-1]
+        totals = (first.left * last.right) @ self.by_column(np.eye(len(self.columns))).mT
+        if self.single:
+            totals -= (first.entries * first.entries) @ self.layers[0].own
+        return totals
+
+    def eigengenes(self, entries: Sequence[Array]) -> list[Eigengenes]:
+        """Combine each layer's features, as `Layer.combined` does."""
+        return [layer.combined(x) for layer, x in zip(self.layers, entries, strict=True)]
 
 
 def mixed(weights: Weights, values: Sequence[Array]) -> Array:

@@ -12,7 +12,7 @@ from gpudiff.backends import Backend, to_host
 from gpudiff.correlation.null.labellings import Labellings, over_labellings
 from gpudiff.correlation.null.pool import Labels, Pool
 from gpudiff.modules import search
-from gpudiff.modules.features import every_rewiring, forms_pairs
+from gpudiff.modules.features import every_rewiring, forms_pairs, rooted
 from gpudiff.modules.rows import Rows
 from gpudiff.modules.sets import Members, Scorer, Singles
 
@@ -85,8 +85,7 @@ def score_labellings(job: Job, labellings: Labellings, runtime: Runtime) -> tupl
 def _score(job: Job, backend: Backend, labels: Labels | None) -> Singles:
     xp, rows = backend.xp, rows_under(job.pool, job.layers, labels, backend)
     rewiring = every_rewiring(rows, [*map(backend.asarray, job.weights)])
-    # The root makes the features' nulls alike in shape, so that they can be pooled.
-    scores = [xp.maximum(x, 0.0) ** 0.25 for x in rewiring]
+    scores = [*map(rooted, rewiring)]
     scores += [xp.reshape(scorer.scores(rows), (scores[0].shape[0], -1)) for scorer in job.scorers]
     if job.ladders:
         scores.append(search.best_scores(rows, rewiring, job.ladders))

@@ -12,7 +12,7 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from gpudiff._core.arrays import Array, take_rows
-from gpudiff.modules.rows import Rows
+from gpudiff.modules.rows import Eigengenes, Rows
 
 Ladder = list[tuple[int, int]]
 """At each rung, the features to keep in the start's own layer and in its partner."""
@@ -20,7 +20,8 @@ Ladder = list[tuple[int, int]]
 _STARTS = 24  # With 8, a large stable module often took them all.
 _DAMPING = 0.5
 """A load counts the other groups by half, or chance low correlations there would steer it."""
-_SHORTLIST = 32  # Features for each chain that stay after its first step.
+_SHORTLIST = 24  # Features for each chain that stay after its first step.
+_NO_LOAD = 1e-6  # A constant row's is 0, and it must not make up the numbers.
 _WITHIN = [(size, size) for size in (12, 6, 12, 25, 50, 100, 200)]
 # Across two layers, one regulator with many targets is as likely as a square block.
 _ACROSS = [(1, 12), (1, 25), (3, 12), (6, 6), (6, 25), (12, 12), (25, 25), (50, 50), (150, 150)]
@@ -69,41 +70,44 @@ def _climb_from(rows: Rows, home: int, rewiring: Array, ladder: Ladder) -> Itera
     features = [xp.arange(layer.size, dtype=xp.int64)[None, :] for layer in rows.layers]
     starts = _largest(rewiring, _STARTS)
     n_starts, n_directions = starts.shape[1], len(directions.high)
-    starts = xp.concat([starts] * n_directions, axis=1)
     high, low = (np.repeat(x, n_starts, axis=0) for x in directions)
-    signs = [xp.astype(starts[:, :, None] == features[home], xp.float32)] * len(rows.layers)
+    first = rows.layers[home].take(xp.concat([starts] * n_directions, axis=1))
+    held = [Eigengenes(None, first.left, first.right)] * len(rows.layers)
 
     for number, (own_size, partner_size) in enumerate(ladder):
         # With one layer both entries are the same, and there is one step.
         for layer, size in {rows.partner(home): partner_size, home: own_size}.items():
-            loads = rows.loads(layer, signs[rows.partner(layer)], high - _DAMPING * low)
+            loads = rows.loads(layer, held[rows.partner(layer)], high - _DAMPING * low)
             strengths = xp.abs(loads)
             least = xp.sort(strengths, axis=2, stable=False)[:, :, -min(size, loads.shape[2])]
-            least = xp.maximum(least, 1e-6)[:, :, None]
+            least = xp.maximum(least, _NO_LOAD)[:, :, None]
             if loads.shape[2] > (room := _SHORTLIST * len(high)):
                 strengths /= least
                 features[layer] = kept = _largest(xp.max(strengths, axis=1), room)
                 loads, rows = _columns(loads, kept), rows.narrowed(layer, kept)
-            signs[layer] = xp.astype(loads >= least, xp.float32)
-            signs[layer] -= xp.astype(loads <= -least, xp.float32)
+            signs = xp.astype(loads >= least, xp.int8) - xp.astype(loads <= -least, xp.int8)
+            held[layer] = rows.layers[layer].combined(xp.astype(signs, xp.float32))
         if number:
-            scores = _scores(rows, signs, rows.floats(high), rows.floats(low))
-            yield Rung(xp.reshape(scores, (-1, n_directions, n_starts)), [*signs], [*features])
+            scores = _scores(rows, held, rows.floats(high), rows.floats(low))
+            scores = xp.reshape(scores, (-1, n_directions, n_starts))
+            yield Rung(scores, [x.entries for x in held], [*features])
 
 
-def _scores(rows: Rows, signs: list[Array], high: Array, low: Array) -> Array:
+def _scores(rows: Rows, held: list[Eigengenes], high: Array, low: Array) -> Array:
     """The difference in the root of the members' eigenvalue, 1 + (k - 1) x their mean r.
 
     Eigenvalues themselves would let chance differences in a large stable module fill the null.
     """
     xp = rows.backend.xp
-    first, last = (xp.vecdot(x, x) for x in (signs[0], signs[-1]))
-    excess = rows.totals(signs) / xp.sqrt(xp.maximum(first * last, 1.0))[:, :, None]
+    counts = [xp.maximum(xp.vecdot(x.entries, x.entries), 1.0) for x in held]
+    excess = rows.totals(held) / xp.sqrt(counts[0] * counts[-1])[:, :, None]
 
     def root(x: Array) -> Array:
         return xp.sign(x) * (xp.sqrt(1 + xp.abs(x)) - 1)
 
-    return root(xp.sum(excess * high, axis=2)) - root(xp.sum(excess * low, axis=2))
+    upper, lower = (root(xp.sum(excess * weights, axis=2)) for weights in (high, low))
+    # A module that is stronger in the other groups, with negative signs, is the other direction's.
+    return upper - xp.maximum(lower, -xp.abs(upper))
 
 
 def _largest(x: Array, count: int) -> Array:

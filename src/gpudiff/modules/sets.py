@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gpudiff._core.arrays import Array, spans
 from gpudiff._core.fdr import Floats
 from gpudiff.backends import to_host
-from gpudiff.modules.features import partner_weights, rewiring, typical_change
+from gpudiff.modules.features import partner_weights, rewiring, rooted, typical_change
 from gpudiff.modules.rows import Rows, Weights
 from gpudiff.study.matrix import Indices
 
@@ -67,11 +67,13 @@ class Scorer:
             for fixed in (self.weights, self.pattern)
         )
         # Like the log of an eigenvalue, asinh has the same noise whatever the strength.
-        strengths = xp.asinh(rows.totals([x[:, None, :] for x in pattern])[:, 0, :])
+        strengths = xp.asinh(
+            rows.totals(rows.eigengenes([x[:, None, :] for x in pattern]))[:, 0, :]
+        )
         shares = rows.floats(rows.shares[:, None])
         spread = xp.sqrt((strengths - strengths @ shares) ** 2 @ shares)[:, 0]
         pairs = xp.vecdot(rewiring(rows, weights, 0), weights[0])
-        scores = xp.stack([spread, xp.maximum(pairs, 0.0) ** 0.25], axis=1)
+        scores = xp.stack([spread, rooted(pairs)], axis=1)
         return xp.reshape(scores, (batch, -1, 2))
 
 
@@ -107,7 +109,7 @@ def aligning_signs(sets: Sequence[Members], rows: Rows) -> list[list[Floats]]:
             (1 - 2 * xp.astype(xp.concat(vectors, axis=1) < 0, xp.float32)) * own.floats(x[:, None])
             for vectors, x in zip(trials, bundle.present, strict=True)
         ]
-        best = (np.abs(to_host(own.totals(signs))) @ own.shares).argmax(axis=1)
+        best = (np.abs(to_host(own.totals(own.eigengenes(signs)))) @ own.shares).argmax(axis=1)
         layers = [to_host(x)[np.arange(len(best)), best].astype(float) for x in signs]
         for place, number in enumerate(bundle.numbers):
             found[number] = [x[place, x[place] != 0] for x in layers]
@@ -136,7 +138,8 @@ def _leading_vectors(rows: Rows, bundle: Bundle, weights: Weights) -> list[Array
     vectors = [x * rows.floats(2 + np.cos(np.arange(x.shape[2]))) for x in masks]
     for _ in range(_POWER_STEPS):
         for layer, mask in enumerate(masks):
-            loads = rows.loads(layer, vectors[rows.partner(layer)], weights[None]) * mask
+            partners = rows.layers[rows.partner(layer)].combined(vectors[rows.partner(layer)])
+            loads = rows.loads(layer, partners, weights[None]) * mask
             if rows.single:  # With its diagonal, the matrix has no negative eigenvalue.
                 loads += vectors[layer]
             vectors[layer] = loads / xp.sqrt(xp.vecdot(loads, loads) + 1e-20)[:, :, None]

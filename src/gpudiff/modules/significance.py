@@ -10,14 +10,14 @@ from gpudiff._core.arrays import spans
 from gpudiff._core.fdr import Floats, monotone
 
 _TIE = 1e-3  # Standard deviations. Float32 rounding must not part a labelling from its mirror.
-_ROUNDING = 1e-5  # Of the mean. A score that varies less is a constant.
+_ROUNDING = 1e-6  # A float32 score near 1, or of 0, that varies less is a constant.
 _BLOCK = 2**20
 
 
 def _location_and_scale(scores: NDArray[np.floating[Any]]) -> tuple[Floats, Floats]:
     """The real labelling counts like any other, which keeps them all exchangeable."""
     mean, sd = scores.mean(axis=1, dtype=float), scores.std(axis=1, dtype=float)
-    return mean, np.where(sd > _ROUNDING * np.abs(mean) + 1e-12, sd, np.inf)
+    return mean, np.where(sd > _ROUNDING * (1 + np.abs(mean)), sd, np.inf)
 
 
 def standardised(scores: NDArray[np.floating[Any]]) -> NDArray[np.float32]:

@@ -70,9 +70,9 @@ class Tables:
         def own(key: Contrast) -> pd.DataFrame:
             modules, none = self.parts[key].modules, np.zeros(0, dtype=np.intp)
             signs = np.concatenate([none, *(x.signs for x in modules)]).astype(int)
-            table = self._of_features(
-                np.concatenate([none, *(x.features for x in modules)]), sign=signs
-            )
+            changes = np.concatenate([none, *(x.changes for x in modules)]).astype(float)
+            numbers = np.concatenate([none, *(x.features for x in modules)])
+            table = self._of_features(numbers, sign=signs, change=changes)
             names = pd.Series(self._names[key], dtype=object)
             table.insert(0, "module", names.repeat([len(x.features) for x in modules]).to_numpy())
             return table

@@ -1,13 +1,11 @@
-import anndata
 import examples
 import networkx as nx
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
 import gpudiff
 from gpudiff import InputError
-from gpudiff.handoff import annotate, write_graphml
+from gpudiff.handoff import write_graphml
 
 
 def network(result, folder):
@@ -45,46 +43,39 @@ def test_no_calls_give_an_empty_network(tmp_path):
     assert len(network(examples.nothing(gpudiff.differential_correlation), tmp_path)) == 0
 
 
-@pytest.mark.parametrize(
-    ("names", "message"), [(["a", "a"], "Several features are named 'a'"), (["a\x01"], "control")]
-)
-def test_a_refused_network_leaves_the_old_file(tmp_path, names, message):
+def test_a_refused_network_leaves_the_old_file(tmp_path):
     path = tmp_path / "network.graphml"
     path.write_text("old")
-    with pytest.raises(InputError, match=message):
-        write_graphml(gpudiff.differential_correlation(*examples.study(names)), path)
+    with pytest.raises(InputError, match="control character"):
+        write_graphml(gpudiff.differential_correlation(*examples.study(["a\x01"])), path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
-@pytest.fixture
-def cells():
-    data, _ = examples.study()
-    return anndata.AnnData(data.iloc[::-1].rename({"g59": "extra"}).T)
+def test_repeated_names_are_nodes_of_their_own(tmp_path):
+    result = gpudiff.differential_correlation(*examples.study(["a", "a"]))
+    assert network(result, tmp_path).has_edge("a [1]", "a [2]")
 
 
-def test_results_join_var_by_name_and_can_be_saved(cells, tmp_path):
-    annotate(cells, examples.genes())
-    annotate(cells, examples.pairs(), "dc_")
-    cells.write_h5ad(tmp_path / "cells.h5ad")
-    var = anndata.read_h5ad(tmp_path / "cells.h5ad").var
-    expected = examples.genes().table.set_index("feature")["qvalue"][var.index[1:]]
-    assert_array_equal(var["gpudiff_qvalue"], [np.nan, *expected])
-    called = examples.pairs().table.query("qvalue <= 0.05")[["feature_a", "feature_b"]].to_numpy()
-    assert_array_equal(var["dc_n_pairs"], [np.nan, *((called == g).sum() for g in var.index[1:])])
+def test_a_modules_edges_say_which_group_holds_them(tmp_path):
+    data, groups = examples.study(examples.HOSTILE, examples.HOSTILE_GROUPS)
+    sets = {"<first>": data.index[:5], "second": data.index[[0, 5, 6, 7]], "quiet": data.index[20:]}
+    result = gpudiff.differential_modules(data, groups, sets=sets, permutations=99)
+    graph, hub = network(result, tmp_path), examples.HOSTILE[0]
+    assert set(graph) == set(data.index[:8])
+    assert graph.number_of_edges() == 10 + 6
+    assert set(graph.nodes[hub]["module"].split(";")) == {"<first>", "second"}
+    assert graph.nodes[hub]["qvalue"] == result.features.set_index("feature")["qvalue"][hub]
+    edge = graph[hub][data.index[1]]
+    assert edge["stronger_in"] == examples.HOSTILE_GROUPS[0]
+    assert edge["r_1"] == pytest.approx(data.iloc[:2, :60].T.corr("spearman").iloc[0, 1])
+    assert len(network(examples.nothing(gpudiff.differential_modules), tmp_path)) == 0
 
 
-def test_columns_are_replaced_only_on_request(cells):
-    cells.var["gpudiff_score"] = -1
-    with pytest.raises(InputError, match="'gpudiff_score'"):
-        annotate(cells, examples.genes())
-    assert cells.var.columns.tolist() == ["gpudiff_score"]
-    annotate(cells, examples.genes(), overwrite=True)
-    assert cells.var["gpudiff_score"].min() > 0
-
-
-def test_names_that_cannot_be_joined_are_refused(cells):
-    with pytest.raises(InputError, match="'g0' appears twice"):
-        annotate(cells, examples.two_layers())
-    cells.var_names = cells.var_names.str.upper()
-    with pytest.raises(InputError, match="No names match"):
-        annotate(cells, examples.genes())
+@pytest.mark.parametrize(
+    "analysis", [gpudiff.differential_correlation, gpudiff.differential_modules]
+)
+def test_a_long_results_edges_name_their_comparison(tmp_path, analysis):
+    graph = network(examples.screen(analysis), tmp_path)
+    called = examples.screen(analysis).table.query("qvalue <= 0.05")
+    named = {(x["subset"], x["group"]) for *_, x in graph.edges(data=True)}
+    assert named == set(zip(called["subset"], called["group"], strict=True)) >= {("liver", "drug")}

@@ -9,6 +9,7 @@ from gpudiff import __version__
 from gpudiff.cli import options
 from gpudiff.cli.console import Commands
 from gpudiff.cli.options.features import OPTIONS as FEATURE_OPTIONS
+from gpudiff.cli.options.modules import OPTIONS as MODULE_OPTIONS
 from gpudiff.cli.options.pairs import OPTIONS as PAIR_OPTIONS
 
 
@@ -17,13 +18,13 @@ from gpudiff.cli.options.pairs import OPTIONS as PAIR_OPTIONS
 )
 @click.version_option(__version__, prog_name="gpudiff")
 def main() -> None:
-    """Find features whose distribution, and pairs whose correlation, differ between groups.
+    """Find features whose distribution, and pairs and modules whose correlation, differ.
 
     Start with: gpudiff demo
     """
 
 
-@main.command(short_help="Run both analyses on example data.")
+@main.command(short_help="Run the analyses on example data.")
 @click.option(
     "-o",
     "--output",
@@ -34,7 +35,7 @@ def main() -> None:
     help="The folder for the tables and reports.  [default: gpudiff-demo]",
 )
 def demo(folder: Path) -> None:
-    """Run both analyses on the leukemia data that comes with gpudiff."""
+    """Run the three analyses on the leukemia data that comes with gpudiff."""
     from gpudiff.cli.leukemia import run_demo
 
     run_demo(folder)
@@ -61,7 +62,7 @@ def expression(**given: Any) -> None:
 @click.argument("other", type=options.PATH, required=False)
 @options.with_options(PAIR_OPTIONS)
 def correlation(**given: Any) -> None:
-    """Find pairs of features whose correlation differs between two groups.
+    """Find pairs of features whose correlation differs between groups.
 
     MATRIX is TSV or CSV (plain or compressed), Excel, Parquet, GCT, .h5ad or a 10x folder.
     With OTHER, a second matrix on the same samples, the pairs are MATRIX x OTHER.
@@ -72,6 +73,25 @@ def correlation(**given: Any) -> None:
     from gpudiff.cli.pairs import run_correlation
 
     run_correlation(options.by_section(given, PAIR_OPTIONS))
+
+
+@main.command(cls=options.SectionedCommand, short_help="Find modules and sets that are rewired.")
+@click.argument("matrix", type=options.PATH)
+@click.argument("other", type=options.PATH, required=False)
+@options.with_options(MODULE_OPTIONS)
+def modules(**given: Any) -> None:
+    """Find the modules, gene sets and features whose correlations differ between groups.
+
+    MATRIX is as for the other commands. With OTHER, a second matrix on the same samples, only
+    correlations between the two count.
+
+    \b
+    gpudiff modules matrix.tsv --samples sheet.tsv --group status -o modules.tsv
+    gpudiff modules matrix.tsv --samples sheet.tsv --group status --sets hallmark.gmt -o sets.tsv
+    """
+    from gpudiff.cli.modules import run_modules
+
+    run_modules(options.by_section(given, MODULE_OPTIONS))
 
 
 @main.command()

@@ -1,4 +1,4 @@
-"""``gpudiff demo``: both analyses on the leukemia data."""
+"""``gpudiff demo``: the three analyses on the leukemia data."""
 
 from pathlib import Path
 from time import perf_counter
@@ -11,6 +11,7 @@ from gpudiff.cli.saving import RunFiles, companions
 from gpudiff.errors import InputError
 
 _ABL1_PROBES = ("1636_g_at", "39730_at", "1635_at")
+_VARIABLE = 1000  # A search of all the probes would take longer than the rest of the demo.
 
 
 def run_demo(folder: Path) -> None:
@@ -22,6 +23,10 @@ def run_demo(folder: Path) -> None:
     gene_files = RunFiles(companions(folder / "genes.tsv", []) | {"report": folder / "genes.html"})
     pair_files = RunFiles(
         companions(folder / "pairs.tsv", ["hubs"]) | {"report": folder / "pairs.html"}
+    )
+    module_files = RunFiles(
+        companions(folder / "modules.tsv", ["members", "features"])
+        | {"report": folder / "modules.html"}
     )
     data, samples = gpudiff.datasets.leukemia()
     click.echo(
@@ -38,15 +43,22 @@ def run_demo(folder: Path) -> None:
 
     click.secho("\n2. Which pairs are correlated differently in B and T cells?", bold=True)
     pairs = gpudiff.differential_correlation(data, samples["lineage"])
-    click.echo(f"{pairs!r}\n")
+    click.echo(repr(pairs))
 
-    with gene_files, pair_files:
+    click.secho(f"\n3. Which modules of the {_VARIABLE:,} most variable are rewired?", bold=True)
+    variable = data.loc[data.var(axis=1).nlargest(_VARIABLE).index]
+    modules = gpudiff.differential_modules(variable, samples["lineage"])
+    click.echo(f"{modules!r}\n")
+
+    with gene_files, pair_files, module_files:
         pair_files.table("hubs", pairs.hubs)
-        for files, result in (gene_files, genes), (pair_files, pairs):
+        module_files.table("members", modules.membership)
+        module_files.table("features", modules.features)
+        for files, result in (gene_files, genes), (pair_files, pairs), (module_files, modules):
             files.table("table", result.table)
             files.report(result)
             files.record(result)
-    say(*gene_files.summary(), *pair_files.summary())
+    say(*gene_files.summary(), *pair_files.summary(), *module_files.summary())
     click.echo(
         f"Done in {perf_counter() - start:.1f} s. Open {folder / 'genes.html'} in a browser."
     )

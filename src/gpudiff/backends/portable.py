@@ -11,8 +11,10 @@ from array_api_compat import is_cupy_array
 from numpy.typing import NDArray
 
 from gpudiff._core.arrays import Array, Namespace, midranks, spans
-from gpudiff.backends import ranks, scan, tiles
+from gpudiff.backends import ranks, scan, screen, screen_pools, tiles
 from gpudiff.backends.scan import Fold, Walks
+from gpudiff.backends.screen import Draws, Stints
+from gpudiff.backends.screen_pools import Entries, Pools, Tests
 from gpudiff.backends.tiles import Hits, PairBatch, PairBlock
 
 
@@ -96,6 +98,18 @@ class Backend:
             found += xp.count_nonzero(scores >= thresholds[:, None], axis=1)
         counts[going] = found
         return counts
+
+    def pool(self, entries: Entries, tests: Tests) -> Pools:
+        """Sort each of a screen's groups together with its reference."""
+        return screen_pools.pool(entries, tests)
+
+    def drawn_scores(self, fold: Fold, draws: Draws, count: int) -> Array:
+        """Score a screen's tests under their first permutations."""
+        return screen.drawn_scores(fold, draws, count, self.batch_entries)
+
+    def drawn_exceedances(self, fold: Fold, draws: Draws, stints: Stints) -> Array:
+        """Permute a screen's tests, as `screen.drawn_exceedances` defines."""
+        return screen.drawn_exceedances(fold, draws, stints, self.batch_entries)
 
     def rerank(self, pooled: Array, samples: Array) -> Array:
         """Rank a subset of the samples, given float32 mid-ranks over all of them."""

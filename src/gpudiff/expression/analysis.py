@@ -10,19 +10,20 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from gpudiff._core.driver import Analysis, Run, drive, long_table
-from gpudiff._core.fdr import benjamini_hochberg
+from gpudiff._core.driver import Analysis, Run, drive
 from gpudiff._core.memory import check_fits
 from gpudiff._core.notes import Wording
 from gpudiff._core.options import RunOptions, permutation_count
 from gpudiff.backends import Backend
 from gpudiff.errors import InputError, check_choice, counted
+from gpudiff.expression import screen
+from gpudiff.expression.long_table import join_tables
 from gpudiff.expression.result import ExpressionResult
 from gpudiff.expression.scan import Scan
 from gpudiff.expression.statistics import STATISTICS
 from gpudiff.expression.tables import DOMINATED, Pairwise, Settings, best_first, make_tables
 from gpudiff.study import Inputs, Study
-from gpudiff.study.contrasts import Contrast
+from gpudiff.study.contrasts import Contrast, Family
 
 _MEDIAN_IS_NO_FDR = Wording(
     "published_qvalue",
@@ -196,16 +197,23 @@ class FeatureTests(Analysis[tuple[pd.DataFrame, Pairwise], ExpressionResult]):
             {pair: best_first(x, scan) for pair, x in pairwise.items()}
         )
 
+    def run_family(self, family: Family, run: Run) -> dict[Contrast, tuple[pd.DataFrame, Pairwise]]:
+        if not screen.covers(family.study, self.settings):
+            return super().run_family(family, run)
+        table = screen.run_screen(family, self.settings, run)
+        if self.settings.permutations == 0:
+            run.note(Contrast(family.subset), _NO_PERMUTATIONS())
+        return {} if table is None else {Contrast(family.subset): (table, Pairwise())}
+
     def join(
         self, parts: dict[Contrast, tuple[pd.DataFrame, Pairwise]], run: Run
     ) -> ExpressionResult:
         settings = self.settings
-        table, pairwise = parts.get(Contrast(), (None, Pairwise()))
-        if table is None:
-            table = long_table({contrast: part[0] for contrast, part in parts.items()})
-            table.insert([*table].index("qvalue") + 1, "qvalue_within", table["qvalue"])
-            table["qvalue"] = benjamini_hochberg(table["pvalue"].to_numpy())
-            table = table.sort_values("pvalue", kind="stable", ignore_index=True)
+        if run.study.reference is None and run.study.subsets is None:
+            table, pairwise = parts[Contrast()]
+        else:
+            table = join_tables({contrast: part[0] for contrast, part in parts.items()})
+            pairwise = Pairwise()
         if settings.fdr == "median":
             run.note(Contrast(), _MEDIAN_IS_NO_FDR())
         run.arguments |= {

@@ -50,14 +50,19 @@ def describe(block: Block) -> dict[str, NDArray[np.generic]]:
 
 def one_value_dominates(block: Block) -> NDArray[np.bool_]:
     """Find the features whose highest or lowest value alone makes over half of a permuted EMD."""
-    rows, xp = block.measured, block.backend.xp
     if not block.statistic.in_data_units or len(block.model.labels) < _FEWEST_TO_JUDGE:
         return np.zeros(len(block.scores), dtype=bool)
+    return dominated_rows(block.measured)
+
+
+def dominated_rows(rows: Ordered) -> NDArray[np.bool_]:
+    """The same, for any sorted rows."""
+    xp = rows.xp
     last = xp.maximum(rows.lengths - 2, 0)[:, None]
     # An end counts for less than any other gap, so only one of half the range can do it.
     widest = xp.maximum(rows.gaps[:, :1], take_rows(rows.gaps, last))
     if not xp.any(widest > rows.ranges / 2):
-        return np.zeros(len(block.scores), dtype=bool)
+        return np.zeros(rows.values.shape[0], dtype=bool)
     sizes = (
         xp.astype(rows.lengths, xp.float64) if rows.sizes is None else xp.sum(rows.sizes, axis=1)
     )

@@ -16,11 +16,9 @@ from numpy.typing import NDArray
 
 from gpudiff._core.arrays import Array, take_rows, tie_bounds
 from gpudiff.backends import Backend
+from gpudiff.backends.screen_pools import RESIDUAL_BITS
 from gpudiff.study.regression import Regression
 from gpudiff.study.weights import Model
-
-# Residuals keep this many bits of a feature's range, so that rounding breaks no tie.
-_BITS = 34
 
 
 @dataclass(frozen=True)
@@ -173,5 +171,5 @@ def order_sparse(rows: Any, model: Model, backend: Backend) -> Ordered:
 
 def _rounded(residuals: Array, ranges: Array) -> Array:
     xp = array_namespace(residuals)
-    steps = 2.0 ** (xp.ceil(xp.log2(xp.where(ranges > 0, ranges, 1.0))) - _BITS)
+    steps = 2.0 ** (xp.ceil(xp.log2(xp.where(ranges > 0, ranges, 1.0))) - RESIDUAL_BITS)
     return xp.round(residuals / steps) * steps

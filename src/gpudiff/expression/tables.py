@@ -23,7 +23,7 @@ COLUMNS = [
 ]
 SOURCES = pd.CategoricalDtype(["counted", "estimated", "pooled"])
 DOMINATED = "one extreme value makes up most of its null"
-_ENUMERATE_UP_TO = 20_000
+ENUMERATE_UP_TO = 20_000
 
 
 class Pairwise(dict[tuple[Hashable, Hashable], pd.DataFrame]):
@@ -63,7 +63,7 @@ class Settings:
         return Schedule(count, count, self.alpha)
 
     def scan(self, study: Study) -> Scan:
-        limit = _ENUMERATE_UP_TO if self.schedule.fixed is None else self.schedule.fixed
+        limit = ENUMERATE_UP_TO if self.schedule.fixed is None else self.schedule.fixed
         return Scan.plan(study, self.statistic, self.bin_width, self.seed, limit)
 
 

@@ -79,7 +79,7 @@ class Slots:
     @cached_property
     def ways(self) -> float:
         """The number of distinct labellings."""
-        return float(_count_ways(self.counts[None])[0])
+        return float(count_ways(self.counts[None])[0])
 
     @property
     def smallest_pvalue(self) -> float:
@@ -157,7 +157,7 @@ class Patterns:
 
     @cached_property
     def ways(self) -> NDArray[np.float64]:
-        return _count_ways(self.counts)
+        return count_ways(self.counts)
 
     def enumerated(self, limit: int) -> NDArray[np.int64]:
         """Each pattern's number of labellings if that is at most `limit`, else 0."""
@@ -190,7 +190,7 @@ def permuted_labels(slots: Slots, seed: int, limit: int, permutations: slice) ->
     return labels[:, slots.of_sample]
 
 
-def _count_ways(counts: Codes) -> NDArray[np.float64]:
+def count_ways(counts: Codes) -> NDArray[np.float64]:
     """Multiply the strata's multinomial coefficients, stopping short of overflow."""
     totals = counts.sum(axis=2)
     log_factorial = np.cumsum(np.log(np.maximum(np.arange(totals.max() + 1), 1)))

@@ -6,9 +6,11 @@ import array_api_compat.numpy
 import numpy as np
 
 from gpudiff._core.arrays import Array
-from gpudiff.backends.cpu import ranks, scan, tiles
+from gpudiff.backends.cpu import ranks, scan, screen, screen_pools, tiles
 from gpudiff.backends.portable import Backend
 from gpudiff.backends.scan import Fold, Walks
+from gpudiff.backends.screen import Draws, Stints
+from gpudiff.backends.screen_pools import Entries, Pools, Tests
 from gpudiff.backends.tiles import Hits, PairBlock
 
 _LARGEST_REUSED = 30 * 2**20  # Just under the 32 MiB past which glibc ignores a freed array.
@@ -30,6 +32,15 @@ class CpuBackend(Backend):
         self, fold: Fold, walks: Walks, features: Array, permutations: slice, thresholds: Array
     ) -> Array:
         return scan.exceedances(fold, walks, features, permutations, thresholds)
+
+    def pool(self, entries: Entries, tests: Tests) -> Pools:
+        return screen_pools.pool(entries, tests)
+
+    def drawn_scores(self, fold: Fold, draws: Draws, count: int) -> Array:
+        return screen.drawn_scores(fold, draws, count)
+
+    def drawn_exceedances(self, fold: Fold, draws: Draws, stints: Stints) -> Array:
+        return screen.drawn_exceedances(fold, draws, stints)
 
     def rerank(self, pooled: Array, samples: Array) -> Array:
         return ranks.rerank(pooled, samples)

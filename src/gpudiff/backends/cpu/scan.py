@@ -64,7 +64,7 @@ def _launch(
     shape = len(features), width if len(thresholds) else len(numbers)
     scores = np.full(shape, NO_SCORE, np.float32)
     reached = np.zeros((len(thresholds), width), dtype=np.float32)
-    labels = _aligned(n_slots, width)
+    labels = aligned(n_slots, width)
     # An unsigned walk ignores its signs, so any array that is large enough stands in.
     signs = walks.coefficients.reshape(len(walks.rows), -1) if walks.signs is None else walks.signs
     every_slot_is_a_row = (weighing.edges[:, -1] == shuffle.pools[:, 0].sum(axis=1)).all()
@@ -81,10 +81,10 @@ def _launch(
         numbers,
         features,
         np.argsort(walks.patterns[features]),
-        _aligned(n_slots * (len(shuffle.ways) > 1), width),
+        aligned(n_slots * (len(shuffle.ways) > 1), width),
         labels,
         # The only contrast's weights can overwrite the labels, which spares the cache.
-        labels if weighing.n_contrasts == 1 and n_rows == n_slots else _aligned(n_rows, width),
+        labels if weighing.n_contrasts == 1 and n_rows == n_slots else aligned(n_rows, width),
         scores,
         thresholds,
         reached,
@@ -92,7 +92,7 @@ def _launch(
     return reached if len(thresholds) else scores
 
 
-def _aligned(n_rows: int, width: int) -> Array:
+def aligned(n_rows: int, width: int) -> Array:
     """Scratch rows that start on cache lines: a load that straddles two takes twice as long."""
     space = np.empty(n_rows * width + 16, dtype=np.float32)
     start = -space.ctypes.data % 64 // 4

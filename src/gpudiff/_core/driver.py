@@ -164,7 +164,10 @@ def rows_of(table: pd.DataFrame, contrast: Contrast) -> pd.DataFrame:
     """Take one contrast's table back out of a long one."""
     named = {column: name for column, name in contrast._asdict().items() if name is not None}
     own = np.logical_and.reduce([table[column].isin([name]) for column, name in named.items()])
-    return table[own].drop(columns=list(named)).reset_index(drop=True)
+    table = table[own].drop(columns=list(named)).reset_index(drop=True)
+    # A long table stores its repeated text as categories, and a plain one does not.
+    coded = table.select_dtypes("category").columns.intersection(["feature", "note", "pair"])
+    return table.assign(**{column: np.asarray(table[column]) for column in coded})
 
 
 def _name_some(contrasts: list[Contrast]) -> str:

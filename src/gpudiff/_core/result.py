@@ -132,8 +132,10 @@ class Result:
         samples, subsets = self._study.matrix.samples, self._study.subsets
         values = self._read(self._study, names, other)
         for subset, family in self._families.items() if subsets is not None else ():
-            # Each subset's counts are normalised on their own.
-            values[:, pd.Series(subsets).isin([subset])] = self._read(family.study, names, other)
+            # Each subset's counts are normalised on their own, and its empty cells left out.
+            places = pd.Index(self._study.matrix.columns).get_indexer(family.study.matrix.columns)
+            values[:, pd.Series(subsets).isin([subset])] = np.nan
+            values[:, places] = self._read(family.study, names, other)
         return pd.DataFrame(values, pd.Index(names), samples)
 
     def _read(self, study: Study, features: list[Hashable], other: bool) -> NDArray[np.float64]:

@@ -6,10 +6,13 @@ import gpudiff
 from gpudiff.cli.inputs import feature_names
 from gpudiff.cli.options import Request
 from gpudiff.cli.running import finish, running
+from gpudiff.errors import InputError
 from gpudiff.io.export.writing import check_length
 
 
 def run_expression(request: Request) -> None:
+    if "gene_set_test" in request.output and "gene_sets" not in request.output:
+        raise InputError("--gene-set-test needs --gene-sets.")
     kinds = ["pairwise", *({"stability"} & request.output.keys())]
     with running(request, kinds) as (files, inputs, keywords):
         (data,) = inputs.matrices

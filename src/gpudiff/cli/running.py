@@ -79,8 +79,8 @@ def finish(
     if inputs.gene_sets is not None:
         from gpudiff.gene_sets import enrich
 
-        hub = request.output.get("hub")
-        enrichment = enrich(result, inputs.gene_sets, mapping=inputs.gene_map, hub=hub)
+        hub, test = request.output.get("hub"), request.output.get("gene_set_test", "auto")
+        enrichment = enrich(result, inputs.gene_sets, mapping=inputs.gene_map, hub=hub, test=test)
         files.table("gene_sets", enrichment.table)
         files.notes.append(enrichment.summary)
     if "report" in files.paths:

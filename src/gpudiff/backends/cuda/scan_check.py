@@ -25,17 +25,21 @@ def scan_agrees(backend: Backend, fold: Fold, signed: bool) -> bool:
         expected = Backend.on_host().null_scores(fold, walks, features, permutations)
     arguments = backend, fold, moved(walks, backend), backend.asarray(features), permutations
     scores = to_host(scan.null_scores(*arguments))
-    thresholds = np.ascontiguousarray(scores[:, 0])
+    thresholds = np.maximum(scores[:, 0], 0)
     counts = to_host(scan.exceedances(*arguments, backend.asarray(thresholds)))
     one = replace(walks, weighing=_first_contrast(walks.weighing))
     arguments = backend, fold, moved(one, backend), *arguments[3:]
     alone = to_host(scan.null_scores(*arguments))
-    counted = to_host(scan.exceedances(*arguments, backend.asarray(alone[:, 0])))
-    errors = np.abs(scores - expected) / np.maximum(expected.max(axis=1, keepdims=True), 1e-30)
+    counted = to_host(
+        scan.exceedances(*arguments, backend.asarray(bars := np.maximum(alone[:, 0], 0)))
+    )
+    errors = np.abs(scores - expected) / np.maximum(
+        np.abs(expected).max(axis=1, keepdims=True), 1e-30
+    )
     return bool(
         (errors < 1e-5).all()
-        and (counts == (scores >= scores[:, :1]).sum(axis=1)).all()
-        and (counted == (alone >= alone[:, :1]).sum(axis=1)).all()
+        and (counts == (scores >= thresholds[:, None]).sum(axis=1)).all()
+        and (counted == (alone >= bars[:, None]).sum(axis=1)).all()
     )
 
 

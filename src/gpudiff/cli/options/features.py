@@ -14,6 +14,11 @@ OPTIONS = sections(
         option("--check-depth/--no-check-depth", "Allow for unequal depth, or stop.  [default]"),
     ],
     output=[
+        option(
+            "--gene-set-test NAME",
+            "scores, or overlap for a ranking by the called features.  [default: scores]",
+            type=click.Choice(["scores", "overlap"]),
+        ),
         option("--stability N", "Repeat on N bootstrap resamples.", type=click.IntRange(1)),
     ],
 )

@@ -40,7 +40,7 @@ def sections(
         "Output": [
             option("-o --output FILE", "The table: .tsv, .csv, .parquet or .xlsx.", required=True),
             option("--report FILE", "An HTML report."),
-            option("--gene-sets GMT", "Test these gene sets for over-representation."),
+            option("--gene-sets GMT", "Test these gene sets against the result."),
             option("--gene-map FILE", "A table from features to the gene sets' names."),
             *output,
         ],

@@ -5,7 +5,7 @@ from array_api_compat import array_namespace
 from gpudiff._core.arrays import Array, look_up, midranks
 
 PADDING = -1
-"""Stands for a sample where a group is smaller than the largest of its batch."""
+"""Follows the samples where a group is smaller than the largest of its batch."""
 
 
 def take_groups(values: Array, features: Array, samples: Array) -> Array:

@@ -3,10 +3,12 @@
 import numpy as np
 
 from gpudiff._core.arrays import Array
-from gpudiff.backends.cpu.lanes import kernel
+from gpudiff.backends.cpu.lanes import Kit, kernel, prefetch
 from gpudiff.backends.ranks import PADDING
 
-_NAN = np.float32("nan")
+# A sample's rows lie all over the pool, and waiting for each would take four fifths of the time.
+_ROWS_AHEAD, _FETCHED = 4, 16
+_KIT = Kit(_FETCHED, {"prefetch": 1})
 
 
 def rerank(ranks: Array, samples: Array) -> Array:
@@ -39,33 +41,49 @@ def _rerank(ranks: Array, samples: Array, at_most: Array, out: Array) -> None:
 def rank_groups(pooled: Array, features: Array, samples: Array) -> Array:
     """Rank each labelling's features among its samples, as `backends.ranks` defines."""
     out = np.empty((*features.shape, samples.shape[1]), dtype=np.float32)
-    levels = np.empty(samples.shape[1], dtype=np.uint32)
     at_most = np.empty(pooled.shape[1] + 1, dtype=np.int32)
-    _rank_groups(pooled, features, samples, levels, at_most, out)
+    sizes = np.count_nonzero(samples != PADDING, axis=1)
+    _rank_groups(
+        _KIT, pooled, features.view(np.uint32), samples.view(np.uint32), sizes, at_most, out
+    )
     return out
 
 
 @kernel
 def _rank_groups(
-    pooled: Array, features: Array, samples: Array, levels: Array, at_most: Array, out: Array
+    kit: Kit,
+    pooled: Array,
+    features: Array,
+    samples: Array,
+    sizes: Array,
+    at_most: Array,
+    out: Array,
 ) -> None:
-    # Distinct mid-ranks are at least 1 apart, so their whole parts are distinct too. Level 0 takes
-    # what is missing. Unsigned indices spare numba's check for negative ones.
-    for labelling in range(len(features)):
+    # Distinct mid-ranks are at least 1 apart, so their whole parts are distinct too. Unsigned
+    # indices spare numba's check for negative ones.
+    for b in range(len(features)):
+        size = np.uintp(sizes[b])
         for row in range(features.shape[1]):
-            feature = np.uint32(features[labelling, row])
+            feature, ahead = (
+                features[b, row],
+                features[b, min(row + _ROWS_AHEAD, features.shape[1] - 1)],
+            )
+            for start in range(0, pooled.shape[1] + _FETCHED - 1, _FETCHED):
+                prefetch(kit, pooled, ahead * pooled.shape[1] + start)
             for level in range(len(at_most)):
                 at_most[level] = 0
-            for i in range(len(levels)):
-                sample = samples[labelling, i]
-                rank = pooled[feature, np.uint32(max(sample, 0))]
-                levels[i] = np.int32(rank if (rank > 0) & (sample != PADDING) else np.float32(0))
-                at_most[levels[i]] += 1
-            total = at_most[0] = np.int32(0)
+            for i in range(size):
+                rank = out[b, row, i] = pooled[feature, samples[b, i]]
+                if rank > 0:
+                    at_most[np.uint32(rank)] += 1
+            total = 0
             for level in range(len(at_most)):
-                total = np.int32(total + at_most[level])
+                total += at_most[level]
                 at_most[level] = total
-            for i in range(len(levels)):
-                own = levels[i]
-                twice = at_most[np.uint32(own - (own > 0))] + at_most[own] - total
-                out[labelling, row, i] = np.float32(twice) * np.float32(0.5) if own else _NAN
+            for i in range(size):
+                rank = out[b, row, i]
+                if rank > 0:
+                    twice = at_most[np.uint32(rank - 1)] + at_most[np.uint32(rank)] - total
+                    out[b, row, i] = twice / 2
+            for i in range(size, np.uintp(samples.shape[1])):
+                out[b, row, i] = np.nan

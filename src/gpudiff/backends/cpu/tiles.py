@@ -6,14 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from gpudiff._core.arrays import Array
+from gpudiff._core.arrays import Array, spans
 from gpudiff.backends.cpu.emit import VectorTracer
 from gpudiff.backends.cpu.lanes import REGISTER_LANES, Kit, apply, gather, kernel, load_many, store
+from gpudiff.backends.cpu.masks import PANEL, MaskedProducts, aligned_zeros
 from gpudiff.backends.programs import cell_program
 from gpudiff.backends.tiles import TILE_MULTIPLE, CellFormula, Hits, PairBlock
 
-_HEIGHT = _WIDTH = TILE_MULTIPLE
-_PIECE = 2**15
+_SIDE = TILE_MULTIPLE
+_BAND = 128  # The rows of a tile with many products, and of a strip along the diagonal.
+_PIECE = 2**15  # Hits that are worth holding before they are handed on.
 _LANES = 2 * REGISTER_LANES
 _NO_COUNTS, _NONE_WANTED = np.empty(0, dtype=np.uint32), np.empty(0, dtype=np.bool_)
 
@@ -36,18 +38,23 @@ def _sweep(block: PairBlock, counts: Array, wanted: Array) -> Iterator[Hits]:
     n_products = len(block.lefts)
     kit = _kit(block.formula, n_products, len(block.row_terms), len(block.constants))
     n_rows, n_columns = block.row_terms.shape[1], block.column_terms.shape[1]
-    width = min(_WIDTH, n_columns + -n_columns % _LANES)
-    products = np.zeros((n_products, min(_HEIGHT, n_rows), width), dtype=np.float32)
+    masked = MaskedProducts(block) if any(map(any, block.masks)) else None
+    dense = [p for p in range(n_products) if masked is None or p not in masked.products]
+    height = _SIDE if masked is None else _BAND
+    width = min(_SIDE, n_columns + -n_columns % PANEL)
+    products = aligned_zeros(n_products, min(height, n_rows + -n_rows % PANEL), width)
     column_terms = np.zeros((len(block.column_terms), n_columns + _LANES), dtype=np.float32)
     column_terms[:, :n_columns] = block.column_terms
     cells = np.empty(width, dtype=np.int32)
     hits = np.empty((3, products[0].size if len(wanted) else 0), dtype=np.int32)
     pieces: list[Hits] = []
     n_held = 0
-    for rows, columns in block.tiles(_HEIGHT, _WIDTH):
-        tile = products[:, : rows.stop - rows.start, : columns.stop - columns.start]
-        for left, right, out in zip(block.lefts, block.rights, tile, strict=True):
-            np.matmul(left[rows], right[columns].T, out=out)
+    for rows, columns in _tiles(block, height):
+        for p in dense:
+            out = products[p, : rows.stop - rows.start, : columns.stop - columns.start]
+            np.matmul(block.lefts[p][rows], block.rights[p][columns].T, out=out)
+        if masked is not None:
+            masked.fill(products, rows, columns)
         bounds = rows.start, rows.stop, columns.start, columns.stop
         terms = block.row_terms, column_terms, block.constants
         if n_hits := _reduce(
@@ -61,6 +68,14 @@ def _sweep(block: PairBlock, counts: Array, wanted: Array) -> Iterator[Hits]:
             pieces, n_held = [], 0
     if pieces:
         yield _joined(pieces)
+
+
+def _tiles(block: PairBlock, height: int) -> Iterator[tuple[slice, slice]]:
+    """Cover the pairs. Squares on the diagonal go in strips, to skip most of what is below it."""
+    for rows, columns in block.tiles(_SIDE, _SIDE):
+        diagonal = block.upper and rows == columns
+        for strip in spans(rows.stop, _BAND if diagonal else height, rows.start):
+            yield strip, slice(strip.start, columns.stop) if diagonal else columns
 
 
 def _joined(pieces: list[Hits]) -> Hits:

@@ -1,11 +1,15 @@
 """The weights of a mixture whose components are fixed, for a batch of histograms at once."""
 
+import numpy as np
 from array_api_compat import array_namespace
 
-from gpudiff._core.arrays import Array, spans
+from gpudiff._core.arrays import Array
 
 _MAX_STEPS = 200
-_CELLS_AT_ONCE = 4096
+_TIGHTENING = 0.2  # The share of the pseudo-count that each step keeps.
+# The curvature only steers, so float32 will do: with no product too small to be a normal number,
+# and a ridge larger than its rounding.
+_SMALLEST, _RIDGE = 1e-15, 1e-6
 
 
 def fit_weights(likelihoods: Array, counts: Array, tolerance: float) -> Array:
@@ -21,24 +25,40 @@ def fit_weights(likelihoods: Array, counts: Array, tolerance: float) -> Array:
     total = xp.sum(counts, axis=1, keepdims=True) + size
     weights = xp.full((counts.shape[0], size), 1 / size, dtype=xp.float64)
     duals = total + 0 * weights
+    curvature_of = _Curvature(likelihoods)
+    identity = xp.eye(size, dtype=xp.float64)
     for _ in range(_MAX_STEPS):
-        pseudo = xp.maximum(0.2 * xp.mean(weights * duals, axis=1, keepdims=True), 1.0)
+        pseudo = xp.maximum(_TIGHTENING * xp.mean(weights * duals, axis=1, keepdims=True), 1.0)
         mixed = weights @ likelihoods.T
         ratios = counts / mixed
         gradient = weights * (ratios @ likelihoods - total) + pseudo
-        slopes = ratios / mixed
-        curvature = sum(
-            (likelihoods[part, :].T * slopes[:, None, part]) @ likelihoods[part, :]
-            for part in spans(likelihoods.shape[0], _CELLS_AT_ONCE)
-        )
-        curvature = curvature * weights[:, :, None] * weights[:, None, :]
-        curvature = curvature + (weights * duals)[:, :, None] * xp.eye(size, dtype=xp.float64)
+        curvature = curvature_of(ratios / mixed) * weights[:, :, None] * weights[:, None, :]
+        curvature += ((weights * duals)[:, :, None] + _RIDGE * curvature) * identity
         change = xp.linalg.solve(curvature, gradient[:, :, None])[:, :, 0]
         dual_change = pseudo / (weights * duals) - 1 - change
         weights, duals = weights * _factor(change), duals * _factor(dual_change)
         if xp.all((pseudo == 1) & (xp.abs(change) < tolerance)):
             break
     return weights / xp.sum(weights, axis=1, keepdims=True)
+
+
+class _Curvature:
+    """Weighted sums of the cells' outer products, as one matrix product for all the histograms."""
+
+    def __init__(self, likelihoods: Array) -> None:
+        xp, size = array_namespace(likelihoods), likelihoods.shape[1]
+        rows = xp.astype(xp.maximum(likelihoods, _SMALLEST), xp.float32).T
+        first, second = np.triu_indices(size)
+        places = np.zeros((size, size), dtype=np.intp)
+        places[first, second] = places[second, first] = np.arange(len(first))
+        self._places, self._size = xp.asarray(places.ravel()), size
+        self._outer = xp.take(rows, xp.asarray(first), axis=0)
+        self._outer *= xp.take(rows, xp.asarray(second), axis=0)
+
+    def __call__(self, slopes: Array) -> Array:
+        xp = array_namespace(slopes)
+        halves = xp.astype(xp.astype(slopes, xp.float32) @ self._outer.T, xp.float64)
+        return xp.reshape(xp.take(halves, self._places, axis=1), (-1, self._size, self._size))
 
 
 def _factor(change: Array) -> Array:

@@ -93,16 +93,17 @@ class PairFormula:
         for group, spreads in enumerate(zip(row_terms, column_terms, strict=True)):
             own = products[group * each :][:each]
             if self.gaps:
-                groups.append(_on_shared_samples(xp, own, *spreads, minimum))
+                groups.append(on_shared_samples(xp, own, *spreads, minimum))
             else:
                 r = xp.where(xp.minimum(*spreads) > 0, own[0], float("nan"))
                 groups.append(Moments(r, constants.sizes[group], *spreads))
         return groups
 
 
-def _on_shared_samples(
+def on_shared_samples(
     xp: Namespace, products: Sequence[Array], spread_a: Array, spread_b: Array, minimum: Array
 ) -> Moments:
+    """Return a pair's moments over the samples that both features have."""
     cross, n, squares_a, squares_b, *sums = products
     left_a, left_b = squares_a, squares_b
     if sums:
@@ -113,6 +114,9 @@ def _on_shared_samples(
     usable = (n >= minimum) & (xp.minimum(left_a, left_b) > _ROUNDING)
     r = xp.where(usable, cross / xp.sqrt(left_a * left_b), float("nan"))
     return Moments(r, n, spread_a * left_a, spread_b * left_b)
+
+
+_on_shared_samples = on_shared_samples
 
 
 def bounded(xp: Namespace, r: Array) -> Array:

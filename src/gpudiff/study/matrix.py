@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gpudiff._core.arrays import Array, spans
 from gpudiff.backends import Backend, on_own_device, to_host
+from gpudiff.backends.sparse import moved_rows, sparse_side
 from gpudiff.errors import InputError
 from gpudiff.study.backed import BandedRows, SpilledRows
 from gpudiff.study.normalisation import Normalisation
@@ -22,7 +23,7 @@ class Matrix:
     """Some samples of a matrix. The source is neither copied nor modified."""
 
     source: Any
-    """A NumPy or CuPy array, a CSR matrix, or rows on disk."""
+    """A NumPy or CuPy array, CSR rows on the host or a card, or rows on disk."""
     features: "pd.Index[Any]"
     samples: "pd.Index[Any]"
     columns: Indices
@@ -68,7 +69,7 @@ class Matrix:
         """Read features, in increasing order, as float64 on the backend's device."""
         normalisation = self.normalisation
         if self.sparse:
-            block = backend.asarray(self.compressed(rows).toarray())
+            block = backend.asarray(self.compressed(rows, backend).toarray())
         else:
             block = self._as_stored(rows, backend)
             block = normalisation.dense(block, rows, backend) if normalisation else block
@@ -88,17 +89,19 @@ class Matrix:
             raise self._infinite(rows[row], column)
         return block
 
-    def compressed(self, rows: Indices) -> Any:
-        """Read features of a sparse source as a float64 CSR matrix."""
-        block = self.source[rows]
+    def compressed(self, rows: Indices, backend: Backend | None = None) -> Any:
+        """Read features of a sparse source as float64 CSR rows: on a GPU's card, else the host."""
+        side = sparse_side(backend or Backend.on_host())
+        block = moved_rows(self.source[rows], side)
         if not np.array_equal(self.columns, np.arange(block.shape[1])):
             block = block[:, self.columns]
         block = block.astype(np.float64)
         block.sum_duplicates()
-        if len(infinite := np.flatnonzero(np.isinf(block.data))):
-            row = np.searchsorted(block.indptr, infinite[0], side="right") - 1
-            raise self._infinite(rows[row], block.indices[infinite[0]])
-        return self.normalisation.compressed(block, rows) if self.normalisation else block
+        if side.xp.any(infinite := side.xp.isinf(block.data)):
+            place = int(side.xp.argmax(infinite))
+            row = np.searchsorted(block.indptr, place, side="right") - 1
+            raise self._infinite(rows[row], int(block.indices[place]))
+        return self.normalisation.compressed(block, rows, side) if self.normalisation else block
 
     def _infinite(self, row: int, column: int) -> InputError:
         return InputError(

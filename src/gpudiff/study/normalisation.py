@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from gpudiff._core.arrays import Array, zero_missing
 from gpudiff.backends import Backend
+from gpudiff.backends.sparse import for_each_stored
 from gpudiff.study.design import Codes
 from gpudiff.study.thinning import thin
 
@@ -48,10 +49,10 @@ class Normalisation:
         held = {name: getattr(self, name) for name in names}
         return replace(self, **{name: x[samples] for name, x in held.items() if x is not None})
 
-    def compressed(self, block: Any, rows: Codes) -> Any:
+    def compressed(self, block: Any, rows: Codes, backend: Backend) -> Any:
         """Normalise a CSR block of these features, in place."""
-        own = np.repeat(self.feature_keys[rows], np.diff(block.indptr))
-        block.data = self._normalise(block.data, own, block.indices, Backend.on_host())
+        own = for_each_stored(self.feature_keys[rows], block)
+        block.data = self._normalise(block.data, own, block.indices, backend)
         block.eliminate_zeros()
         return block
 

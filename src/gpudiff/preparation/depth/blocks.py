@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gpudiff._core.arrays import Array, spans
 from gpudiff._core.fdr import Floats
 from gpudiff.backends import Backend, to_host
+from gpudiff.backends.sparse import for_each_stored, holding, sparse_side
 from gpudiff.study.matrix import Indices, Matrix
 from gpudiff.study.normalisation import unlogged
 
@@ -32,7 +33,7 @@ class Block:
         """Divide each sample by its own number."""
         if self.layout is None:
             return self.holding(self.stored / self.backend.asarray(divisors))
-        return self.holding(self.stored / divisors[self.layout.indices])
+        return self.holding(self.stored / self.backend.asarray(divisors)[self.layout.indices])
 
     def split(self) -> tuple["Block", "Block | None"]:
         """Return the values with 0 for the missing, and 1 for each of those, if there are any."""
@@ -54,9 +55,9 @@ class Block:
         backend, sizes = self.backend, np.bincount(classes)
         if self.layout is not None:
             height = self.layout.shape[0]
-            starts = np.repeat(np.arange(height) * len(sizes), np.diff(self.layout.indptr))
-            places = starts + classes[self.layout.indices]
-            sums = np.bincount(places, self.stored, height * len(sizes))
+            starts = for_each_stored(np.arange(height) * len(sizes), self.layout)
+            places = starts + backend.asarray(classes)[self.layout.indices]
+            sums = to_host(backend.bincount(places, height * len(sizes), self.stored))
             return sums.astype(np.float64, copy=False).reshape(height, -1)
         xp, order = backend.xp, backend.asarray(np.argsort(classes, kind="stable"))
         running = xp.cumulative_sum(xp.take(self.stored, order, axis=1), axis=1)
@@ -69,9 +70,9 @@ class Block:
         positive = xp.where(self.stored > 0, self.stored, xp.inf)
         if self.layout is None:
             return to_host(xp.min(positive, axis=0))
-        least = np.full(self.layout.shape[1], np.inf)
-        np.minimum.at(least, self.layout.indices, positive)
-        return least
+        least = xp.full(self.layout.shape[1], xp.inf)
+        xp.minimum.at(least, self.layout.indices, positive)  # Both NumPy and CuPy have it.
+        return to_host(least)
 
     def negative_features(self) -> NDArray[np.bool_]:
         """Whether each feature has a value below 0."""
@@ -80,10 +81,7 @@ class Block:
 
     @property
     def _matrix(self) -> Any:
-        layout = self.layout
-        if layout is None:
-            return self.stored
-        return type(layout)((self.stored, layout.indices, layout.indptr), shape=layout.shape)
+        return self.stored if self.layout is None else holding(self.layout, self.stored)
 
 
 @dataclass(frozen=True)
@@ -108,8 +106,8 @@ class Reading:
 
     def _read(self, rows: Indices) -> Block:
         if self.matrix.sparse:
-            layout = self.matrix.compressed(rows)
-            block = Block(layout.data, layout, Backend.on_host())
+            layout = self.matrix.compressed(rows, self.backend)
+            block = Block(layout.data, layout, sparse_side(self.backend))
         else:
             block = Block(self.matrix.dense(rows, self.backend), None, self.backend)
         if not self.detection:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpudiff.backends.tiles import PairBlock
-from gpudiff.correlation.models.classical import TESTS
+from gpudiff.correlation.models import METHODS
 from gpudiff.correlation.pairs.formulas import Constants, PairFormula
 from gpudiff.correlation.pairs.grid import Grid
 from gpudiff.expression.statistics import STATISTICS
@@ -16,11 +16,13 @@ def _scans():
 
 
 def _blocks():
-    constants = np.array(Constants(30, 41, 1, 1.03), dtype=np.float32)
+    shared = Constants((30, 41), 1, 1.03)
+    constants = np.array(shared.flat, dtype=np.float32)
     for n_products in 2, 8, 12:
         gaps = n_products > 2
         grids = {"grid": Grid.for_noise(0.2, gaps), "fine": Grid.for_noise(0.01, gaps)}
-        for name, cells in (grids | TESTS).items():
+        tests = {x: METHODS[x].cells_for(shared, gaps) for x in ("fisher", "interaction")}
+        for name, cells in (grids | tests).items():
             factors, terms = [np.ones((1, 1), "f4")] * n_products, np.ones((2, 1), "f4")
             formula = PairFormula(cells, gaps)
             block = PairBlock(formula, factors, factors, terms, terms, constants, False)

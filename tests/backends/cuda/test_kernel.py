@@ -6,7 +6,7 @@ import pytest
 from backends.cuda.nvrtc import compile_for
 from backends.cuda.variants import BLOCKS, SCANS
 
-from gpudiff.backends.cuda import ranks, scan, tiles
+from gpudiff.backends.cuda import ranks, scan, screen, tiles
 from gpudiff.backends.cuda.kernel import Kernel
 
 KERNELS = {
@@ -14,6 +14,7 @@ KERNELS = {
     "weights": scan.weigh_kernel(),
     "ranks": ranks.rank_kernel(),
     **{name: scan.walk_kernel(*variant) for name, variant in SCANS.items()},
+    **{f"screen-{name}": screen.draw_kernel(*variant) for name, variant in SCANS.items()},
     **{name: tiles.kernel_for(block) for name, block in BLOCKS.items()},
 }
 ARCHITECTURES = "sm_75", "sm_89", "sm_90"  # T4, L4 and H100. The variants take them in turn.

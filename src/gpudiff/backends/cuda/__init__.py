@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from gpudiff._core.arrays import Array
-from gpudiff.backends.cuda import checks, ranks, scan, scan_check, tiles
+from gpudiff.backends.cuda import checks, ranks, scan, scan_check, screen, screen_check, tiles
 from gpudiff.backends.cuda.cards import free_memory
 from gpudiff.backends.portable import Backend, Capacity
 from gpudiff.backends.scan import Fold, Walks
+from gpudiff.backends.screen import Draws, Stints
 from gpudiff.backends.tiles import Hits, PairBatch, PairBlock
 
 # Several times what a block needs: CuPy cannot recover if memory runs out inside a sort.
@@ -80,6 +81,16 @@ class CudaBackend(CupyBackend):
             return scan.exceedances(self, fold, walks, features, permutations, thresholds)
         return super().exceedances(fold, walks, features, permutations, thresholds)
 
+    def drawn_scores(self, fold: Fold, draws: Draws, count: int) -> Array:
+        if self._trusts_screen(fold, draws):
+            return screen.drawn_scores(self, fold, draws, count)
+        return super().drawn_scores(fold, draws, count)
+
+    def drawn_exceedances(self, fold: Fold, draws: Draws, stints: Stints) -> Array:
+        if self._trusts_screen(fold, draws):
+            return screen.drawn_exceedances(self, fold, draws, stints)
+        return super().drawn_exceedances(fold, draws, stints)
+
     def rank_groups(self, pooled: Array, features: Array, samples: Array) -> Array:
         if self._trusts("ranking", (), lambda: checks.ranks_agree(self)):
             return ranks.rank_groups(self, pooled, features, samples)
@@ -98,6 +109,10 @@ class CudaBackend(CupyBackend):
     def _trusts_scan(self, fold: Fold, walks: Walks) -> bool:
         variant = scan_check.variant_of(fold, walks)
         return self._trusts("scan", variant, lambda: scan_check.scan_agrees(self, *variant))
+
+    def _trusts_screen(self, fold: Fold, draws: Draws) -> bool:
+        variant = screen.variant_of(fold, draws)
+        return self._trusts("screen", variant, lambda: screen_check.screen_agrees(self, *variant))
 
     def _trusts_pairs(self, pairs: PairBlock | PairBatch, n_cells: int) -> bool:
         variant = pairs.formula, len(pairs.lefts)

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from gpudiff.backends.tracing import Program, Step
+from gpudiff.backends.programs import fold_programs
+from gpudiff.backends.scan import Fold
+from gpudiff.backends.tracing import Program, Step, Tracer
 
 _TYPES = {"float32": "float", "int32": "int", "uint32": "unsigned", "bool": "bool"}
 _EXPRESSIONS = {
@@ -44,6 +46,16 @@ def device_function(name: str, program: Program, *lengths: int) -> str:
         "}",
     ]
     return "\n".join(lines)
+
+
+def fold_functions(fold: Fold) -> list[str]:
+    """Write a statistic's `step`, `merge` and `finish`, which take their channels as arrays."""
+    programs, n = fold_programs(Tracer, fold), fold.channels
+    return [
+        device_function("step", programs["step"], n, n),
+        device_function("merge", programs["merge"], n, n),
+        device_function("finish", programs["finish"], n),
+    ]
 
 
 def _expression(step: Step) -> str:

@@ -15,6 +15,8 @@ THREADS = 256
 """The threads in every block."""
 MOST_GRID_ROWS = 2**16 - 1
 """CUDA's limit on a grid's second side."""
+STEPS_PER_LAUNCH = 2**36
+"""A card that also drives a display stops a kernel that takes seconds."""
 
 _DTYPES = {
     "bool": np.bool_,

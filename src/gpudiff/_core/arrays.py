@@ -22,6 +22,8 @@ def take_rows(x: Array, indices: Array) -> Array:
     xp = array_namespace(x)
     if x.shape[0] == 1:
         return look_up(x[0, :], indices)
+    if indices.shape[0] == 1:
+        return xp.take(x, indices[0, :], axis=1)
     offsets = xp.arange(x.shape[0], dtype=xp.int64)[:, None] * x.shape[1]
     return look_up(xp.reshape(x, (-1,)), indices + offsets)
 

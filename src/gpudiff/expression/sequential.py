@@ -30,6 +30,7 @@ _SURVEY_CHECKPOINT = 1024
 _LABEL_COST = 8  # Labelling a sample takes about as long as this many steps of a walk.
 _FEW_EXCEEDANCES = 5  # With fewer, a count is rougher than the estimate of the tail.
 _UNLIKELY = 1e-4
+_HOPELESS = 5.0  # Retires a feature on the edge of a call under one time in a thousand.
 
 
 @dataclass(frozen=True)
@@ -140,11 +141,19 @@ def _continue(
         if done >= limit:
             going &= ~drawn & (limit > 0)
         elif schedule.fixed is None:
-            going &= ~(drawn & (benjamini_hochberg(tally.pvalues()) < schedule.alpha / SAFETY))
+            going &= ~(drawn & _settled(tally, schedule.alpha))
         if not going.any():
             return
         stop = schedule.fixed or (min(2 * done, limit) if done < limit else 2 * done)
         tally.add(going, _permute(scan, runtime, going, slice(done, stop)), done := stop)
+
+
+def _settled(tally: Tally, alpha: float) -> NDArray[np.bool_]:
+    """Flag the features that are safely called, and those that surely will not be."""
+    excess = benjamini_hochberg(tally.pvalues()) / alpha
+    # Chernoff's bound on so many exceedances, for a feature whose q-value is truly alpha.
+    surprise = tally.exceedances * (np.log(excess) - 1 + 1 / excess)
+    return (excess < 1 / SAFETY) | ((excess > 1) & (surprise > _HOPELESS))
 
 
 def _with_far_tails(

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from gpudiff._core.notes import Wording
 from gpudiff.backends.shuffle import EXACT_IN_FLOAT32
@@ -183,9 +185,17 @@ def _check_combinations(inputs: Inputs) -> None:
 
 def ranks_by_name(names: "pd.Index[Any]") -> Codes:
     """Shorter names come first, so that s1 to s12 keep the order, and the table, of an array."""
-    text = [str(name) for name in names.tolist()]
-    order = sorted(sorted(range(len(text)), key=text.__getitem__), key=lambda i: len(text[i]))
-    return np.argsort(order)
+    if names.dtype.kind in "iu":
+        order = np.argsort(names.to_numpy(), kind="stable")
+    else:
+        text = pa.array(
+            [str(name).encode(errors="replace") for name in names.tolist()], pa.binary()
+        )
+        keys = pa.table({"length": pc.binary_length(text), "text": text})
+        order = pc.sort_indices(keys, [(key, "ascending") for key in keys.column_names]).to_numpy()
+    ranks = np.empty(len(order), dtype=np.intp)
+    ranks[order] = np.arange(len(order))
+    return ranks
 
 
 def _variables(inputs: Inputs, covariates: pd.DataFrame | None) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from gpudiff.backends import Backend
 from gpudiff.errors import InputError, check_choice, counted
 from gpudiff.expression import screen
 from gpudiff.expression.long_table import join_tables
+from gpudiff.expression.pooled import NULLS, pooled_notes
 from gpudiff.expression.result import ExpressionResult
 from gpudiff.expression.scan import Scan
 from gpudiff.expression.statistics import STATISTICS
@@ -30,6 +31,16 @@ _MEDIAN_IS_NO_FDR = Wording(
     "fdr='median' is EMDomics' published q-value. It is not a false discovery rate: it calls many "
     "features of pure noise. Use it only to reproduce published work.",
     page="",
+)
+_MEDIAN_NEEDS_OWN = Wording(
+    "median_needs_own",
+    "fdr='median' uses each feature's own null, so it cannot go with null='pooled'.",
+    command="--fdr median uses each feature's own null, so it cannot go with --null pooled.",
+)
+_PAIRS_POOLED = Wording(
+    "pairs_pooled",
+    "The tables of {n:#pair} of groups use a null pooled over features, since a pair has too few "
+    "labellings. It assumes that the features' moderated variance ratios share a null.",
 )
 _DOMINATED = Wording(
     "dominated",
@@ -57,6 +68,7 @@ def differential_expression(
     statistic: str = "emd",
     bin_width: float | None = None,
     permutations: int | Literal["auto"] = "auto",
+    null: Literal["auto", "own", "pooled"] = "auto",
     fdr: Literal["bh", "median"] = "bh",
     layer: str | None = None,
     counts: bool = False,
@@ -101,6 +113,10 @@ def differential_expression(
         First move the values to histogram bins of this width, as the paper does with 0.2.
     permutations : "auto" or int
         "auto" gives each feature as many as its call needs. 0 gives scores alone.
+    null : {"auto", "own", "pooled"}
+        "own" compares a feature's score with its own permutations. "pooled" compares a moderated
+        variance ratio with those of all the features, and needs only two or three replicates.
+        "auto" pools where the labellings are too few to call a lone feature, given 50 features.
     fdr : {"bh", "median"}
         Benjamini-Hochberg, or the published estimator, which does not control the FDR.
     layer : str, optional
@@ -147,6 +163,9 @@ def differential_expression(
     """
     check_choice("statistic", statistic, STATISTICS)
     check_choice("fdr", fdr, ("bh", "median"))
+    check_choice("null", null, NULLS)
+    if null == "pooled" and fdr == "median":
+        raise InputError(_MEDIAN_NEEDS_OWN())
     if bin_width is not None and not (
         isinstance(bin_width, Real) and 1e-100 < bin_width < math.inf
     ):
@@ -154,7 +173,7 @@ def differential_expression(
     bin_width = None if bin_width is None else float(bin_width)
     options = RunOptions.checked(alpha, rng, device, threads, client, progress)
     count = permutation_count(permutations)
-    settings = Settings(statistic, bin_width, count, fdr, options.alpha, options.seed)
+    settings = Settings(statistic, bin_width, count, fdr, options.alpha, options.seed, null)
     inputs = Inputs(
         data,
         groups,
@@ -193,6 +212,9 @@ class FeatureTests(Analysis[tuple[pd.DataFrame, Pairwise], ExpressionResult]):
         )
         table, pairwise = make_tables(scan, settings, run.runtime)
         run.note(contrast, *_limitations(table, scan, settings))
+        n_pooled = sum((x["pvalue_from"] == "pooled").any() for x in pairwise.values())
+        if n_pooled and not scan.pooled:
+            run.note(contrast, _PAIRS_POOLED(n=n_pooled))
         return best_first(table, scan), Pairwise(
             {pair: best_first(x, scan) for pair, x in pairwise.items()}
         )
@@ -220,6 +242,7 @@ class FeatureTests(Analysis[tuple[pd.DataFrame, Pairwise], ExpressionResult]):
             "statistic": settings.statistic,
             "bin_width": settings.bin_width,
             "permutations": "auto" if settings.permutations is None else settings.permutations,
+            "null": settings.null,
             "fdr": settings.fdr,
         }
         n_significant = int((table["qvalue"] <= settings.alpha).sum())
@@ -237,6 +260,8 @@ def _limitations(table: pd.DataFrame, scan: Scan, settings: Settings) -> list[st
     n_tested, alpha, count = len(table) - reasons.sum(), settings.alpha, settings.permutations
     if count == 0:
         return [*notes, _NO_PERMUTATIONS()]
+    if scan.pooled:
+        return notes + pooled_notes(table, scan.model, settings.null, alpha)
     smallest = scan.model.smallest_pvalue
     cause, remedy = (
         f"This design has only {scan.model.slots.ways:,.0f} labellings",

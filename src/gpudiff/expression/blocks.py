@@ -26,7 +26,7 @@ UNTESTED = (
     "its missing values leave nothing to permute",
 )
 # Weights that keep less of their sum of squares than this are rounding noise.
-_CONFOUNDED = 1e-9
+CONFOUNDED_SHARE = 1e-9
 
 
 class Block:
@@ -148,7 +148,7 @@ class Block:
             squares = xp.vecdot(weights, weights)
             found = fold.score(self.rows.running_sums(weights), self.coefficients, squares)
             squares = to_host(squares)
-            usable = squares > _CONFOUNDED * before
+            usable = squares > CONFOUNDED_SHARE * before
             scores[:, contrast] = np.where(usable, to_host(found), -1)
             if not self.statistic.squared:
                 factors[:, contrast] = np.where(usable, rise / np.sqrt(squares), 0)

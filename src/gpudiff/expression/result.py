@@ -45,7 +45,8 @@ class ExpressionResult(Result):
     def null_scores(self, feature: Hashable, permutations: int = 1000) -> NDArray[np.float64]:
         """Return a feature's scores under the test's first permutations.
 
-        If the design has no more labellings than that, each gives one score.
+        If the design has no more labellings than that, each gives one score. They are the
+        feature's own, even where its p-value came from the pooled null.
         """
         count = whole_number("permutations", permutations, 1)
         check_fits(16 * count, f"A null of {count:,} scores", "Ask for fewer permutations.")

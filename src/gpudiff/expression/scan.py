@@ -16,6 +16,10 @@ from gpudiff.study.weights import Model
 _ROWS_PER_BLOCK = 256
 # A first visit to a block runs about this many permutations.
 _FIRST_VISIT = 1024
+KNOTS = 32
+"""The steps at which a test between large units reads its statistic."""
+# With fewer, walking a sparse row's cells is as quick.
+_CELLS_TO_SUMMARISE = 8 * KNOTS
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,10 @@ class Scan:
     enumerate_up_to: int
     sparse: bool
     """Whether zeros can be skipped. Covariates leave none, and gaps need a row's every sample."""
+    by_unit: bool
+    """Whether permutations are scored from each unit's summary."""
+    pooled: bool = False
+    """Whether p-values come from the pooled null."""
 
     @classmethod
     def plan(
@@ -37,7 +45,9 @@ class Scan:
     ) -> "Scan":
         model, matrix = Model.of(study.design), study.matrix
         sparse = matrix.sparse and len(model.nuisance.covariates) == 0 and not matrix.stores_nan()
-        return cls(study, model, statistic, bin_width, seed, enumerate_up_to, sparse)
+        many = min(model.slots.ways, enumerate_up_to) > _FIRST_VISIT
+        by_unit = many and bool(model.slots.sizes.mean() >= _CELLS_TO_SUMMARISE)
+        return cls(study, model, statistic, bin_width, seed, enumerate_up_to, sparse, by_unit)
 
     @cached_property
     def shared(self) -> "Scan":
@@ -72,7 +82,9 @@ class Scan:
         entries = min(max(capacity.entries, _ROWS_PER_BLOCK * n_samples), capacity.max_entries)
         entries = min(entries, capacity.max_entries // STATISTICS[self.statistic].fold.channels)
         entries = min(entries, capacity.steps // (max(longest, _FIRST_VISIT) * self.effort))
-        widths = self.widths(features)
+        widths, n_slots = self.widths(features), len(self.model.slots.labels)
+        if self.by_unit:  # A feature with missing values has a product of each two units.
+            widths = np.maximum(widths, n_slots * (KNOTS if self.sparse else max(KNOTS, n_slots)))
         order = np.argsort(-widths, kind="stable")
         blocks, start = [], 0
         while start < len(features):

@@ -18,7 +18,8 @@ from gpudiff.backends import Backend, to_host
 from gpudiff.backends.shuffle import MAX_PERMUTATIONS
 from gpudiff.expression.blocks import Block
 from gpudiff.expression.description import describe, one_value_dominates
-from gpudiff.expression.scan import Scan
+from gpudiff.expression.pooled.units import UnitBlock
+from gpudiff.expression.scan import KNOTS, Scan
 from gpudiff.expression.tail import estimate_pvalues
 from gpudiff.study.matrix import Indices, Matrix
 
@@ -97,12 +98,16 @@ def run_tests(scan: Scan, schedule: Schedule, runtime: Runtime) -> pd.DataFrame:
     return pd.DataFrame(columns | tested)
 
 
+def _block(scan: Scan, backend: Backend, features: Indices | Matrix) -> Block:
+    return (UnitBlock if scan.by_unit else Block)(scan, backend, features)
+
+
 def _survey(
     scan: Scan, backend: Backend, task: tuple[Indices | Matrix, Schedule]
 ) -> dict[str, NDArray[np.generic]]:
     """Score and describe a block, and run its first permutations with no word from the host."""
     features, schedule = task
-    block, xp = Block(scan, backend, features), backend.xp
+    block, xp = _block(scan, backend, features), backend.xp
     ways = backend.asarray(block.enumerated)
     tally, going = Tally(xp.zeros_like(ways), xp.zeros_like(ways), ways), block.thresholds < xp.inf
     medians, done = np.full(len(block.scores), np.nan), 0
@@ -184,6 +189,8 @@ def _permute(
     rounds = []
     for block in blocks:
         steps = int(scan.widths(block).sum()) * scan.effort + labelling
+        if scan.by_unit:
+            steps = (len(block) * scan.effort + 1) * KNOTS * len(scan.model.slots.labels)
         size = min(workers.capacity.steps // steps, count // math.ceil(workers.count / len(blocks)))
         size = math.ceil(max(size, 1) / 256) * 256
         rounds.append(range(permutations.start, permutations.stop, size))
@@ -204,4 +211,4 @@ def _permute(
 
 def _count(scan: Scan, backend: Backend, task: tuple[Indices | Matrix, slice]) -> NDArray[np.int64]:
     features, permutations = task
-    return to_host(Block(scan, backend, features).exceedances(permutations))
+    return to_host(_block(scan, backend, features).exceedances(permutations))

@@ -8,8 +8,7 @@ import pandas as pd
 from gpudiff._core.fdr import benjamini_hochberg
 from gpudiff._core.runtime import Runtime
 from gpudiff.errors import InputError
-from gpudiff.expression.sequential import run_tests
-from gpudiff.expression.tables import Settings, make_tables
+from gpudiff.expression.tables import Settings, make_tables, run_null
 from gpudiff.study import Study
 from gpudiff.study.labellings import Slots
 from gpudiff.study.weights import with_few_levels
@@ -18,17 +17,18 @@ from gpudiff.study.weights import with_few_levels
 def bootstrap(study: Study, settings: Settings, resamples: int, runtime: Runtime) -> pd.DataFrame:
     """Return each feature's median q-value and share of calls, the most stable first."""
     rng = np.random.default_rng(settings.seed)
+    # A resample has fewer labellings than the study, which must not change its null.
+    settings = replace(settings, null="pooled" if settings.scan(study).pooled else "own")
     qvalues = np.ones((resamples, len(study.matrix.features)))
     for row in qvalues:
         try:
             scan = replace(settings, seed=int(rng.integers(2**53))).scan(resample(study, rng))
+            if settings.fdr == "bh":  # It needs none of the pairwise tables.
+                row[:] = benjamini_hochberg(run_null(scan, settings, runtime)["pvalue"].to_numpy())
+            else:
+                row[:] = make_tables(scan, settings, runtime)[0]["qvalue"]
         except InputError:
-            continue  # A resample with nothing to permute calls nothing.
-        if settings.fdr == "bh":  # It needs none of the pairwise tables.
-            pvalues = run_tests(scan, settings.schedule, runtime)["pvalue"].to_numpy()
-            row[:] = benjamini_hochberg(pvalues)
-        else:
-            row[:] = make_tables(scan, settings, runtime)[0]["qvalue"]
+            continue  # A resample with nothing to permute, or no replicates, calls nothing.
     qvalues = np.nan_to_num(qvalues, nan=1)
     table = pd.DataFrame(
         {

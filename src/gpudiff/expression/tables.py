@@ -1,7 +1,7 @@
 """From a study to its tables: one for two groups, or an overall one and one for each pair."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -13,8 +13,10 @@ from gpudiff._core.runtime import Runtime
 from gpudiff.errors import InputError
 from gpudiff.expression.blocks import UNTESTED
 from gpudiff.expression.description import DIFFERENCE_COLUMNS, SIDE_COLUMNS
+from gpudiff.expression.pooled import pooled_test, uses_pooled_null
 from gpudiff.expression.scan import Scan
 from gpudiff.expression.sequential import Schedule, run_tests
+from gpudiff.expression.statistics import STATISTICS
 from gpudiff.study import Study
 
 COLUMNS = [
@@ -24,6 +26,7 @@ COLUMNS = [
 SOURCES = pd.CategoricalDtype(["counted", "estimated", "pooled"])
 DOMINATED = "one extreme value makes up most of its null"
 ENUMERATE_UP_TO = 20_000
+_MEDIAN_OVER = 100
 
 
 class Pairwise(dict[tuple[Hashable, Hashable], pd.DataFrame]):
@@ -54,26 +57,46 @@ class Settings:
     fdr: str
     alpha: float
     seed: int
+    null: str
 
     @property
     def schedule(self) -> Schedule:
         if self.fdr == "bh":
-            return Schedule(self.permutations, 100, self.alpha)
+            return Schedule(self.permutations, _MEDIAN_OVER, self.alpha)
         count = 1000 if self.permutations is None else self.permutations
         return Schedule(count, count, self.alpha)
 
     def scan(self, study: Study) -> Scan:
         limit = ENUMERATE_UP_TO if self.schedule.fixed is None else self.schedule.fixed
-        return Scan.plan(study, self.statistic, self.bin_width, self.seed, limit)
+        scan = Scan.plan(study, self.statistic, self.bin_width, self.seed, limit)
+        if self.fdr == "median" or self.permutations == 0:
+            return scan
+        by_ranks = not STATISTICS[self.statistic].in_data_units
+        return replace(scan, pooled=uses_pooled_null(self.null, study, scan.model, by_ranks))
+
+
+def run_null(scan: Scan, settings: Settings, runtime: Runtime) -> pd.DataFrame:
+    """Run the scan's null. A pooled one adds the `ratio` that it tests."""
+    if not scan.pooled:
+        return run_tests(scan, settings.schedule, runtime)
+    count = min(settings.permutations or _MEDIAN_OVER, _MEDIAN_OVER)
+    describing = replace(scan, enumerate_up_to=count, by_unit=False)
+    table = run_tests(describing, Schedule(count, _MEDIAN_OVER, settings.alpha), runtime)
+    if len(tested := np.flatnonzero(table["untested"] == 0)):
+        found = pooled_test(scan.study, scan.seed, runtime, settings.permutations, tested)
+        # Units can all have the same summary, though their cells differ.
+        table[found.columns] = found.fillna({"pvalue": 1.0}).reindex(table.index)
+        table["permutations"] = table["permutations"].fillna(0).astype(np.int64)
+    return table.assign(dominated=False)
 
 
 def make_tables(scan: Scan, settings: Settings, runtime: Runtime) -> tuple[pd.DataFrame, Pairwise]:
-    """Return the overall and pairwise tables, with features in the input's order."""
-    table = run_tests(scan, settings.schedule, runtime)
+    """Return the overall and pairwise tables in the input's order, for `best_first` to finish."""
+    table = run_null(scan, settings, runtime)
     notes = np.array([*UNTESTED, DOMINATED], dtype=object)
     table["note"] = notes[np.where(table["untested"], table["untested"], -1 * table["dominated"])]
     table["feature"] = scan.study.matrix.features
-    sources = np.where(table["pvalue"].isna(), -1, table["estimated"])
+    sources = np.where(table["pvalue"].isna(), -1, 2 if scan.pooled else table["estimated"])
     table["pvalue_from"] = pd.Categorical.from_codes(sources, dtype=SOURCES)
     pairwise = Pairwise()
     if scan.model.predictor is None:
@@ -87,16 +110,18 @@ def make_tables(scan: Scan, settings: Settings, runtime: Runtime) -> tuple[pd.Da
         step = settings.bin_width / 1000 if settings.bin_width and scan.statistic == "emd" else None
         scores, medians = table["score"].to_numpy(), table["null_median"].to_numpy()
         table["qvalue"] = median_qvalues(scores, medians, step)
-    return table[[column for column in COLUMNS if column in table]], pairwise
+    return table[[column for column in (*COLUMNS, "ratio") if column in table]], pairwise
 
 
 def best_first(table: pd.DataFrame, scan: Scan) -> pd.DataFrame:
-    """Sort by p-value, then by score over null median. Untested features come last."""
+    """Sort by p-value, then by score over null median, or by the pooled null's ratio."""
     strength = table["score"]
     # Among a handful of donors, the null median is itself mostly the effect.
     few_units = scan.study.design.units is not None and table["permutations"].max() < 100
     if table["permutations"].any() and not few_units:
         strength = strength / table["null_median"]
+    if "ratio" in table:
+        strength, table = table["ratio"], table.drop(columns="ratio")
     return table.take(np.lexsort((-strength, table["pvalue"]))).reset_index(drop=True)
 
 

@@ -10,6 +10,7 @@ OPTIONS = sections(
     method=[
         option("--statistic NAME", "Such as ks, cvm or omnibus.  [default: emd]"),
         option("--bin-width X", "Bin values first, as the EMDomics paper does.", type=float),
+        option("--null NAME", "own, or pooled over features.  [default: auto]"),
         option("--fdr NAME", "bh, or the paper's median.  [default: bh]"),
         option("--check-depth/--no-check-depth", "Allow for unequal depth, or stop.  [default]"),
     ],

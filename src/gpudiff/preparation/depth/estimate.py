@@ -32,10 +32,9 @@ class Depths:
 
     of_samples: Floats
     """On any one scale. 0 for a sample with no counts."""
-    scatter: Floats
-    """For each class, how far features' log ratios to the other classes lie from the usual one."""
-    n_features: int
-    """The features that had enough counts to compare."""
+    deviations: Floats
+    """(classes, some features): the log ratio to the other classes that depth does not explain.
+    NaN where there are too few counts to say."""
 
 
 def estimate_depths(reading: Reading, rows: Indices, classes: Indices) -> Depths:
@@ -48,7 +47,7 @@ def estimate_depths(reading: Reading, rows: Indices, classes: Indices) -> Depths
     compared = rows[(means >= least) & (means > 0)]
     n_classes = classes.max() + 1
     if n_classes < 2 or len(compared) == 0:
-        return Depths(_settled(totals), np.full(n_classes, np.inf), 0)
+        return Depths(_settled(totals), np.empty((n_classes, 0)))
     observed, exposures = [], []
     for block in reading.blocks(compared):
         values, missing = block.split()
@@ -59,10 +58,11 @@ def estimate_depths(reading: Reading, rows: Indices, classes: Indices) -> Depths
         exposures.append(exposure)
     sums, shares = np.concatenate(observed).T, np.concatenate(exposures).T
     shares = shares / shares.sum(axis=0)
-    shifts, scatter = _typical_ratios(sums, shares * sums.sum(axis=0), np.bincount(classes))
-    n_features = int(np.count_nonzero(sums.sum(axis=0) >= 2 * _LEAST_EXPECTED))
-    scatter = scatter / (1 - shares.mean(axis=1))
-    return Depths(_settled(totals * np.exp(shifts)[classes]), scatter, n_features)
+    expected = shares * sums.sum(axis=0)
+    logs = np.where(expected >= _LEAST_EXPECTED, np.log((sums + 0.5) / expected), np.nan)
+    shifts = _typical(logs, expected, np.bincount(classes))
+    deviations = (logs - shifts[:, None]) / (1 - shares)
+    return Depths(_settled(totals * np.exp(shifts)[classes]), deviations)
 
 
 def _weighted_totals(reading: Reading, rows: Indices) -> tuple[Floats, Floats]:
@@ -91,10 +91,9 @@ def _weighted_totals(reading: Reading, rows: Indices) -> tuple[Floats, Floats]:
     return np.where(totals > 0, totals / expected, 0), np.concatenate(all_means)
 
 
-def _typical_ratios(observed: Floats, expected: Floats, sizes: Indices) -> tuple[Floats, Floats]:
-    """Return the biweight centre of each class's log ratios, and their scatter."""
-    usable = expected >= _LEAST_EXPECTED
-    logs = np.where(usable, np.log((observed + 0.5) / expected), np.nan)
+def _typical(logs: Floats, expected: Floats, sizes: Indices) -> Floats:
+    """Return the biweight centre of each class's log ratios."""
+    usable = ~np.isnan(logs)
     noise = np.sqrt(1 / expected + _USUAL_DISPERSION / sizes[:, None])
     centres = row_medians(logs)
     noise *= np.maximum(_MAD_TO_SD * row_medians(np.abs(logs - centres) / noise), 1e-6)
@@ -107,8 +106,7 @@ def _typical_ratios(observed: Floats, expected: Floats, sizes: Indices) -> tuple
     known = usable.sum(axis=1) >= _FEWEST_RATIOS
     # A correction that the largest of so many chance errors could reach would only add noise.
     clear = known & (np.abs(shifts) > np.sqrt(2 * np.log(len(sizes))) * errors)
-    scatter = np.sqrt(usable.sum(axis=1) / precisions.sum(axis=1))
-    return np.where(clear, shifts, 0), np.where(known, scatter, np.inf)
+    return np.where(clear, shifts, 0)
 
 
 def _settled(depths: Floats) -> Floats:

@@ -42,6 +42,10 @@ class Glimpse:
         return bool((self.values < 0).any())
 
     @property
+    def has_zeros(self) -> bool:
+        return bool((self.values == 0).any()) or self.mostly_empty
+
+    @property
     def mostly_empty(self) -> bool:
         """Whether most values stand for no reads: 0 or, once centred, their feature's least."""
         floors = np.minimum(np.fmin.reduce(self.values, axis=1, keepdims=True), 0)

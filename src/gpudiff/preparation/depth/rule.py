@@ -7,26 +7,26 @@ between the replicates explains.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpudiff._core.fdr import Floats
 from gpudiff.backends import Backend
 from gpudiff.preparation.depth.blocks import Reading
 from gpudiff.preparation.depth.classes import alike, classes_of, gaps_beyond_chance
-from gpudiff.preparation.depth.estimate import Depths, NegativeCountError, estimate_depths
-from gpudiff.preparation.depth.recognition import Glimpse, glimpse, with_steps
+from gpudiff.preparation.depth.estimate import NegativeCountError, estimate_depths
+from gpudiff.preparation.depth.recognition import glimpse, with_steps
 from gpudiff.study import Design, Matrix
 from gpudiff.study.design import Codes
 
 _FEWEST_FEATURES = 20
 """Fewer could all have been chosen because they change."""
-_MOST = 0.43
-"""The shift, in the features' own scatter, at which two in three move the same way."""
-_NEARLY_ALL = 1.65
-"""The same for 19 in 20, which is asked of values like an array's: a signature moves together."""
-_SURE = 4
-"""The same in standard errors, which is more where features are few."""
-_ALWAYS_DEPTH = 0.1
-"""A shift in log counts that matters, however widely real changes scatter the features."""
+_MOST = 2 / 3
+_NEARLY_ALL = 0.9
+"""Asked of values with no sign of being counts, since a signature's genes move together too."""
+_SURE = 3.5
+"""A sign test's z, which asks for more than `_MOST` of fewer than 110 features."""
+_LARGE_SHIFT = 0.1
+"""In log counts. Any sure majority then does, since real changes may scatter many features."""
 _LEAST_UNKNOWN = 0.05
 """In values that may not be counts. Normalised arrays drift together by a per cent or two."""
 
@@ -62,16 +62,24 @@ def find_imbalance(
         depths = estimate_depths(reading, panel, classes)
     except NegativeCountError:
         return None
-    if depths.n_features < _FEWEST_FEATURES:
+    if depths.deviations.shape[1] < _FEWEST_FEATURES:
         return None
     # A sample can lack every feature of the panel, and is then as shallow as any.
     of_samples = np.maximum(depths.of_samples, depths.of_samples[depths.of_samples > 0].min())
     sets = alike(design, classes, of_samples)
     logs = np.log(of_samples)
     gaps = gaps_beyond_chance(logs, design, classes, sets)
-    gaps = np.where(np.abs(gaps) > _least_shift(depths, counts is not None, seen), gaps, 0)
+    if counts:
+        needed = np.where(np.abs(gaps) > _LARGE_SHIFT, 0.5, _MOST)
+    else:
+        needed = np.where(
+            np.abs(gaps) > _LEAST_UNKNOWN, _MOST if seen.has_zeros else _NEARLY_ALL, 1
+        )
+    gaps = np.where(_most_agree(gaps, depths.deviations, needed), gaps, 0)
     if gaps.any():
-        worst = int(np.argmax(gaps) if len(gaps) == 2 else np.argmax(np.abs(gaps)))
+        worst = int(np.argmax(np.abs(gaps)))
+        if len(gaps) == 2 and gaps[worst] < 0:  # Of two groups, name the deeper.
+            worst, gaps = 1 - worst, -gaps[::-1]
         name = _name(design, classes, worst)
         return Imbalance(reading, counts is not None, name, float(np.exp(gaps[worst])))
     if correlating and counts:
@@ -83,14 +91,12 @@ def find_imbalance(
     return None
 
 
-def _least_shift(depths: Depths, recognised: bool, seen: Glimpse) -> Floats:
-    agreement = _NEARLY_ALL if seen.too_steady and not recognised else _MOST
-    most = depths.scatter * max(agreement, _SURE / depths.n_features**0.5)
-    if not recognised:
-        return np.maximum(most, _LEAST_UNKNOWN)
-    sure = np.nan_to_num(depths.scatter, posinf=0) * _SURE / depths.n_features**0.5
-    least: Floats = np.minimum(most, np.maximum(sure, _ALWAYS_DEPTH))
-    return least
+def _most_agree(gaps: Floats, deviations: Floats, needed: Floats) -> NDArray[np.bool_]:
+    """Whether enough features move the way of each class's gap in depth."""
+    n = np.count_nonzero(~np.isnan(deviations), axis=1)
+    agreeing = np.count_nonzero((deviations + gaps[:, None]) * gaps[:, None] > 0, axis=1)
+    enough: NDArray[np.bool_] = agreeing > np.maximum(needed * n, (n + _SURE * n**0.5) / 2)
+    return enough
 
 
 def _name(design: Design, classes: Codes, which: int) -> str:

@@ -14,9 +14,6 @@ from gpudiff.backends.programs import fold_programs, trace_floats
 from gpudiff.backends.scan import Fold
 from gpudiff.backends.screen import Draws, Stints
 
-# A draw waits on the last one, so take as many registers as fit: AVX-512 has 32, and AVX2 has 16.
-_REGISTERS = {(16, False): 6, (16, True): 3, (8, False): 3, (8, True): 2}
-
 
 def drawn_scores(fold: Fold, draws: Draws, count: int) -> Array:
     """Score every test under its first permutations, as the portable code does."""
@@ -53,7 +50,9 @@ def _kit(fold: Fold) -> Kit:
         return picked + xp.astype(xp.astype(wanted, xp.int32), xp.float32)
 
     return Kit(
-        REGISTER_LANES * _REGISTERS[REGISTER_LANES, fold.channels > 1],
+        # Four registers hide a draw's latency; several totals leave room for only two. LLVM does
+        # not vectorise a width that is not a power of two.
+        REGISTER_LANES * (4 if fold.channels == 1 else 2),
         {"channels": fold.channels},
         **fold_programs(VectorTracer, fold),
         key=VectorTracer().trace(key, ["uint32"] * 3),

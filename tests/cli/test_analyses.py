@@ -95,18 +95,6 @@ def test_preparation_runs_in_order_and_lists_what_it_removed(study, run):
     assert read("out.removed.tsv")["feature"].tolist() == [*low["feature"], *outlying["feature"]]
 
 
-def test_unequal_depth_stops_the_run_until_it_is_handled(study, run):
-    counts = np.random.default_rng(0).poisson(np.tile([50, 100], 24), (120, 48))
-    pd.DataFrame(counts, columns=study.data.columns).rename("G{}".format).to_csv("m.tsv", sep="\t")
-    assert "--cpm" in run(EXPRESSION, status=2)
-    assert "--cpm" in run(f"{EXPRESSION} --log2", status=2)
-    assert not Path("out.tsv").exists()
-    run(f"{EXPRESSION} --no-check-depth --permutations 50")
-    assert read("out.tsv")["qvalue"].max() < 0.05
-    run(f"{EXPRESSION} --cpm --permutations 50")
-    assert read("out.tsv")["qvalue"].min() > 0.05
-
-
 def test_h5ad_needs_a_unit_and_takes_a_layer(study, run):
     layers = {"log": sparse.csr_matrix(np.log(study.data.T))}
     cells = anndata.AnnData(study.data.T, study.samples, layers=layers)

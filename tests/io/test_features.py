@@ -51,7 +51,9 @@ def test_text_at_position_300_drops_nothing(save, sheet):
 def test_a_few_names_beyond_unknown_text_are_refused_until_settled(save, in_rows):
     frame = table("group", GENES[:3], "TEXT", GENES[3:40])
     path = save("m.csv", (frame if in_rows else frame.T).to_csv())
-    with pytest.raises(InputError, match=r"'TEXT' parts.*'Aa'.*feature_range=.*ignore="):
+    with pytest.raises(
+        InputError, match=r"'Aa'.*beyond the text in 'TEXT'.*feature_range=.*ignore="
+    ):
         read_dataset(path, group="group")
     for keywords, features in [
         ({"feature_range": (GENES[0], GENES[39])}, GENES[:40]),
@@ -68,6 +70,13 @@ def test_a_few_names_beyond_unknown_text_are_refused_until_settled(save, in_rows
 def test_metadata_that_touches_taxa(save, taxa):
     frame = table("ph", taxa, "altitude", "group").rename_axis("index" if ";" in taxa[0] else "")
     assert read_dataset(save("m.csv", frame.to_csv()), group="group").data.index.tolist() == taxa
+
+
+def test_a_name_that_touches_a_series_is_refused_until_settled(save):
+    path = save("m.csv", table("group", numbered("M", 1, 9), "yield").to_csv())
+    with pytest.raises(InputError, match="'yield' stand beside a series of names like 'M1'"):
+        read_dataset(path, group="group")
+    assert len(read_dataset(path, group="group", feature_range=["M1", "yield"]).data) == 9
 
 
 def test_mothur_shared_file(save, sheet):
@@ -142,6 +151,19 @@ def test_long_table_gives_the_wide_one(save, sheet, frame, keywords, own_labels)
 def test_doubtful_long_table(save, sheet, frame, message):
     with pytest.raises(InputError, match=message):
         read_dataset(save("m.csv", frame.to_csv(index=False)), sheet, group="group")
+
+
+@pytest.mark.parametrize("columns", [["what", "dct"], ["mouse", "what", "dct", "sd"]])
+@pytest.mark.parametrize("row_numbers", [False, True])
+def test_long_table_with_unknown_headers_is_not_one_feature(save, columns, row_numbers):
+    frame = WIDE.reset_index(names="mouse").melt("mouse", var_name="what", value_name="dct")
+    frame = frame.assign(sd=0.5)[columns].assign(group=GROUPS * 2)
+    path = save("m.csv", frame.to_csv(index=row_numbers))
+    with pytest.raises(InputError, match="may be a long table"):
+        read_dataset(path, group="group")
+    if "mouse" in columns:
+        data = read_dataset(path, group="group", id_column="mouse", feature_column="what").data
+        np.testing.assert_array_equal(data, WIDE.T)
 
 
 def test_a_wide_table_with_a_column_of_target_genes_is_not_long(save):

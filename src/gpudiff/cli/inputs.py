@@ -46,6 +46,8 @@ def feature_names(data: Any) -> "pd.Index[str]":
 
 def check_combinations(request: Request) -> None:
     given = request.preparation | request.output
+    if "sets" in request.method:
+        given.pop("gene_map", None)  # It serves either kind of set.
     for name, needed in _REQUIRES.items():
         if name in given and needed not in given:
             raise InputError(f"--{name} needs --{needed}.".replace("_", "-"))
@@ -59,7 +61,7 @@ def check_combinations(request: Request) -> None:
 
 def input_paths(request: Request) -> list[Path]:
     given = request.files | request.method | request.output
-    names = ("matrix", "other", "samples", "pairs", "gene_sets", "gene_map")
+    names = ("matrix", "other", "samples", "pairs", "sets", "gene_sets", "gene_map")
     return [file for name in names if name in given for file in formats.files_of(given[name])]
 
 

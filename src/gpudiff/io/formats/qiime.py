@@ -11,8 +11,8 @@ _REMAINDER = re.compile(r"(?i:unassigned|unclassified|unknown|others?)([;.].*)?|
 
 
 def read(grid: Grid) -> Table | None:
-    n_taxa = sum(bool(_TAXON.fullmatch(name)) for name in grid.header)
     is_export = grid.header[0] == "index"
+    n_taxa = sum(bool(_TAXON.fullmatch(x)) or (is_export and ";" in x) for x in grid.header)
     if n_taxa < 2 or not (is_export or 2 * n_taxa > len(grid.header)):
         return None
     table = grid.table()
@@ -22,5 +22,5 @@ def read(grid: Grid) -> Table | None:
         if _TAXON.fullmatch(name) or _REMAINDER.fullmatch(name) or (is_export and ";" in name)
     ]
     if taxa[-1] - taxa[0] == len(taxa) - 1:
-        table.declared = Declared("QIIME", "rows", taxa, sample_names=0 if is_export else None)
+        table.declared = Declared("QIIME", values=taxa, sample_names=0 if is_export else None)
     return table

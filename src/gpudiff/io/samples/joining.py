@@ -71,8 +71,11 @@ class Join:
                 f"Matched {counted(len(changed), 'sample name')} spelled differently in "
                 f"{path.name} and {sheet.path.name}, such as {ours!r} to {theirs!r}."
             )
-        matched = set(pairs.values())
-        if absent := [name for name in sheet.text(self.column) if name not in matched]:
+        matched, ids = set(pairs.values()), sheet.text(self.column)
+        absent = [name for name in ids if name not in matched]
+        if len(ids) - len(absent) > len(matched):
+            notes.append(f"{sheet.path.name} lists some samples more than once. Each counts once.")
+        if absent:
             notes.append(
                 f"Left out {counted(len(absent), 'row')} of {sheet.path.name} with no sample in "
                 f"{path.name}: {some_of(absent)}."
@@ -158,7 +161,7 @@ def _best_by_number(joins: list[Join], cells: dict[int, list[str]]) -> Join:
     best = max(likely, key=lambda join: (claim(join), len(join)))
     rivals = [x for x in likely if claim(x) == claim(best) and _disagree(best, x, cells)]
     if claim(best) < 0:
-        rivals += [join for join in joins if claim(join) > 0]
+        rivals += [x for x in joins if annotation.is_sample_id(names[x.column])]
     best.rival = rivals[0].column if rivals else None
     return best
 

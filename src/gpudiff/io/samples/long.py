@@ -1,12 +1,14 @@
 """Long tables, which have a row for each sample and feature."""
 
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from gpudiff._core import memory as limits
 from gpudiff._core.notes import Wording
-from gpudiff.errors import InputError, some_of
+from gpudiff.errors import InputError, counted, some_of
 from gpudiff.io import annotation
 from gpudiff.io.hints import Hints, option
 from gpudiff.io.names import find_column, positions_of
@@ -16,11 +18,18 @@ from gpudiff.io.samples.frames import as_frame, read_values
 
 Codes = NDArray[np.intp]
 
+_MOST_MEASURES = 10  # columns of a long table, such as a value, its error and its limit
 _LONG = "{path} is a long table, with a row for each sample and feature"
 _NO_SAMPLES = Wording(
     "long_without_samples",
     _LONG + " ({features!r}), but no column is known to name the samples. Name it with {option}, "
     "or pivot the table to have a column for each sample.",
+)
+_MAY_BE_LONG = Wording(
+    "may_be_long",
+    "{path} may be a long table: no column names each row, and the text in {listed} repeats. If "
+    "so, name its columns with {id_column} and {feature_column}, or pivot it. If each row is a "
+    "sample, give the first and last feature with {feature_range}.",
 )
 _WHICH_VALUES = Wording(
     "long_which_values", _LONG + ". Name its column of values with {option}, from: {listed}."
@@ -61,6 +70,23 @@ def feature_column(table: Table, hints: Hints) -> int | None:
     return column if is_told or has_values else None
 
 
+def check_is_wide(table: Table, hints: Hints) -> None:
+    """With no sample names, a few numbers beside text that repeats may be a long table's."""
+    numeric = _numeric_columns(table)
+    measured = [column for column in numeric if not _is_annotation(table.names[column], hints)]
+    if hints.feature_range is not None or not 0 < len(measured) <= _MOST_MEASURES:
+        return
+    told = (*hints.variables, *hints.ignore)
+    text = [c for c, name in enumerate(table.names) if c not in numeric and name not in told]
+    codes = {column: table.codes(column)[0] for column in text[:_MOST_MEASURES]}
+    keys = {column: x for column, x in codes.items() if 2 <= x.max() + 1 <= len(table) / 2}
+    crossed = any(pd.Index(a * len(table) + b).is_unique for a, b in combinations(keys.values(), 2))
+    if crossed or (keys and len(measured) == 1):
+        options = {key: option(key) for key in ("id_column", "feature_column", "feature_range")}
+        listed = some_of(table.names[column] for column in keys)
+        raise InputError(_MAY_BE_LONG(path=str(table.path), listed=listed, **options))
+
+
 def without_samples(table: Table, features: int) -> InputError:
     names = {"path": str(table.path), "features": table.names[features]}
     return InputError(_NO_SAMPLES(**names, option=option("id_column")))
@@ -96,6 +122,11 @@ def pivot(table: Table, ids: int, column: int, hints: Hints) -> pd.DataFrame:
         place = {"feature": names[features[clash]][:60], "sample": row_names[clash]}
         options = {"features": option("feature_column"), "samples": option("id_column")}
         raise InputError(_TWO_VALUES(path=str(path), **place, **options))
+    if n_absent := matrix.size - len(pd.unique(features * matrix.shape[1] + samples)):
+        table.notes.append(
+            f"{path.name} has no row for {counted(n_absent, 'pair')} of a sample and a feature. "
+            "Those are missing, and not zero."
+        )
     where = f"a long table of {table.names[value]!r}, named by {table.names[column]!r}"
     return as_frame(table, matrix, names, sample_names, where)
 

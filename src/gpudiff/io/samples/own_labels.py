@@ -81,12 +81,16 @@ def _id_column(table: Table, labels: list[int], hints: Hints) -> int | None:
             if is_repeated and annotation.is_sample_id(table.names[column]):
                 return column
         raise long.without_samples(table, features)
-    for column in candidates:
-        names = table.codes(column)[1]
-        is_measured = any("." in name and not is_word(name) for name in names)
-        if len(names) > 0.8 * len(table) and not is_measured:
-            return column
-    return None
+    distinct = next((column for column in candidates if _could_name_rows(table, column)), None)
+    if distinct is None or annotation.is_row_counter(table.text(distinct)):
+        long.check_is_wide(table, hints)
+    return distinct
+
+
+def _could_name_rows(table: Table, column: int) -> bool:
+    names = table.codes(column)[1]
+    is_measured = any("." in name and not is_word(name) for name in names)
+    return len(names) > 0.8 * len(table) and not is_measured
 
 
 def _number_rows(table: Table) -> int:

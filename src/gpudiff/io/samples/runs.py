@@ -18,11 +18,11 @@ from gpudiff.io.names import positions_of
 _FEW = 20  # A run this short, and a fifth of the longest, may describe the samples.
 _MANY = 100  # A run longer than this does not.
 _DIGITS = re.compile(r"\d+")
+_FEWEST_IN_A_SERIES = 8  # such as M1 to M8
 _TWO_READINGS = Wording(
     "features_or_annotation",
-    "{path}: the text in {text} parts the numbers in {run} from the other features, so they may "
-    "be features or may describe the samples. Give the first and last feature with {range}, or "
-    "name what is not a feature with {ignore}.",
+    "{path}: the numbers in {run} {evidence}, so they may be features or may describe the samples. "
+    "Give the first and last feature with {range}, or name what is not a feature with {ignore}.",
 )
 _UNKNOWN = Wording("unknown_name", "{option}: {path} has {found} named {name!r}.")
 
@@ -34,13 +34,22 @@ def feature_positions(
     parts = groupby(range(len(names)), text.__contains__)
     runs = [[i for i in part if i not in skipped] for is_text, part in parts if not is_text]
     main = max(runs, key=len, default=[])
-    if sum(map(bool, runs)) < 2:
-        return main
-    pattern, count = Counter(_DIGITS.sub("0", names[i]) for i in main).most_common(1)[0]
+    if not main:
+        return []
+    forms = _DIGITS.sub("0", "\0".join(names)).split("\0")
+    pattern, count = Counter(forms[i] for i in main).most_common(1)[0]
+    series = [place for place, i in enumerate(main) if forms[i] == pattern]
+    is_unbroken = "0" in pattern and series[-1] - series[0] + 1 == count >= _FEWEST_IN_A_SERIES
+    if is_unbroken and 0 < len(main) - count <= min(_FEW, count):
+        outside = [names[i] for i in main if forms[i] != pattern]
+        raise _doubt(
+            path, outside, f"stand beside a series of names like {names[main[series[0]]]!r}"
+        )
+
     has_pattern = count >= 0.8 * len(main) and count > 1
     features = []
     for run in filter(None, runs):
-        is_alike = has_pattern and all(_DIGITS.sub("0", names[i]) == pattern for i in run)
+        is_alike = has_pattern and all(forms[i] == pattern for i in run)
         if run is main or is_alike or len(run) > _MANY:
             features += run
             continue
@@ -48,11 +57,16 @@ def feature_positions(
         beside_labels = any(i in labels or _describes_samples(names[i]) for i in between)
         is_few = len(run) <= _FEW and 5 * len(run) < len(main)
         if not (is_few and (beside_labels or has_pattern)):
-            listed = {"text": between, "run": run}
-            words = {key: some_of((names[i] for i in at), 3) for key, at in listed.items()}
-            options = {"range": option("feature_range"), "ignore": option("ignore")}
-            raise InputError(_TWO_READINGS(path=str(path), **words, **options))
+            apart = some_of((names[i] for i in between), 3)
+            raise _doubt(path, [names[i] for i in run], f"lie beyond the text in {apart}")
     return features
+
+
+def _doubt(path: Path, names: list[str], evidence: str) -> InputError:
+    options = {"range": option("feature_range"), "ignore": option("ignore")}
+    return InputError(
+        _TWO_READINGS(path=str(path), run=some_of(names), evidence=evidence, **options)
+    )
 
 
 def near_an_edge(n: int, text: set[int]) -> set[int]:

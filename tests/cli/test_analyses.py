@@ -72,6 +72,23 @@ def test_expression_equals_python(study, run, flags, keywords):
     assert (record["groups"], record["outputs"]) == ({"ill": 24, "well": 24}, ["out.tsv"])
 
 
+def test_trend_along_a_column_of_decimal_commas(study, run):
+    study.samples.to_csv("s.tsv", sep=";", decimal=",")
+    printed = run(EXPRESSION.replace("state", "age") + " --trend --permutations 50")
+    keywords = {"trend": True, "permutations": 50}
+    result = gpudiff.differential_expression(study.data, study.samples["age"], **keywords)
+    assert_written("out.tsv", result.table)
+    assert "'age' runs from" in printed
+
+
+def test_reference_may_be_called_na(study, run):
+    sites = study.samples["site"].replace("y", "NA")
+    sites.to_csv("s.tsv", sep="\t")
+    run(EXPRESSION.replace("state", "site") + " --reference NA --permutations 50")
+    result = gpudiff.differential_expression(study.data, sites, reference="NA", permutations=50)
+    assert_written("out.tsv", result.table)
+
+
 def test_pairwise_and_stability_lie_beside_the_table(study, run):
     run(EXPRESSION.replace("state", "site") + " --permutations 50 --stability 2")
     result = gpudiff.differential_expression(study.data, study.samples["site"], permutations=50)

@@ -125,7 +125,7 @@ LONG = WIDE.reset_index().melt("sample", var_name="gene").dropna()
         (LONG, {}),
         (LONG.assign(limit=(LONG["gene"] == "A") + 0.5, kit=LONG["sample"].str[1]), {}),
         (LONG.rename(columns={"gene": "name", "sample": "patient"}), {}),
-        (pd.concat([LONG, LONG]), {}),
+        (pd.concat([LONG, LONG.assign(gene=" " + LONG["gene"])]), {}),
         (LONG.assign(error=np.arange(7) / 8), {"values": "value"}),
         (LONG.rename(columns={"gene": "what"}), {"feature_column": "what"}),
     ],

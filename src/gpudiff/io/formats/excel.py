@@ -47,20 +47,21 @@ class Worksheet(Grid):
             )
         texts = (x for row in self._cells[:200] for x in row[1:200] if isinstance(x, str))
         self._marks = Marks.of_cells(texts, "\t", self.decimal)
+        self._rows = [[_text(x, self._marks.decimal) for x in row] for row in self._cells]
         self._notes = list(self._remarks(title, titles))
 
     @cached_property
     def top(self) -> list[list[str]]:
-        return [[_text(cell, ".") for cell in row] for row in self._cells[:200]]
+        return self._rows[:200]
 
     def rows(self) -> Iterator[list[str]]:
-        return ([_text(cell, self._marks.decimal) for cell in row] for row in self._cells)
+        return iter(self._rows)
 
     def table_under(self, n_rows: int, names: list[str], shortest: int | None = None) -> Table:
         body, mark = self._cells[n_rows:], self._marks.decimal
         if any(type(x) is str and mark in x and is_number(x) for row in body for x in row[1:]):
             self._marks.written = [[_text(x, ".") * _is_evidence(x) for x in row] for row in body]
-        return self.table_of(names, list(self.rows())[n_rows:])
+        return self.table_of(names, self._rows[n_rows:])
 
     def table_of(self, names: list[str], rows: list[list[str]]) -> Table:
         columns = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
@@ -127,7 +128,8 @@ def _is_evidence(cell: object) -> bool:
 
 def _text(cell: object, decimal: str) -> str:
     if isinstance(cell, float):
-        return repr(cell).removesuffix(".0").replace(".", decimal)
+        text = repr(cell).removesuffix(".0")
+        return text if decimal == "." else text.replace(".", decimal)
     if isinstance(cell, bool):
         return str(cell).upper()
     return str(getattr(cell, "value", cell))  # An error, such as #DIV/0!, has a value.

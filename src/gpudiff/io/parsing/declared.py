@@ -41,4 +41,5 @@ class Declared:
 
 def headers(*patterns: str) -> list[re.Pattern[str]]:
     """Patterns for a tool's headers. A space also stands for the dot that R puts in its place."""
-    return [re.compile(pattern.replace(" ", "[ ._]"), re.IGNORECASE) for pattern in patterns]
+    spelled = (pattern.replace(" ", "[ ._]") for pattern in patterns)
+    return [re.compile(rf"\s*(?:{pattern})\s*", re.IGNORECASE) for pattern in spelled]

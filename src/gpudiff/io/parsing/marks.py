@@ -41,8 +41,10 @@ class Marks:
 
     def doubtful(self, columns: Sequence[int], values: NDArray[np.float64]) -> str | None:
         """A number such as 2.100, if all the marked ones are like it, and others are like 950."""
+        if self.is_stated or not any(self.decimal in "".join(row) for row in self.written):
+            return None
         example, has_whole = None, False
-        for row in () if self.is_stated else self.written:
+        for row in self.written:
             for cell in (row[column].strip() for column in columns if column < len(row)):
                 if self.decimal not in cell:
                     has_whole = has_whole or bool(_SMALL_WHOLE.fullmatch(cell))

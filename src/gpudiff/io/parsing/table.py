@@ -96,10 +96,11 @@ class Table:
             row -= piece.num_rows
         return [column[row].cast(pa.string()).as_py() or "" for column in piece.columns]
 
-    def codes(self, column: int) -> tuple[NDArray[np.intp], list[str]]:
+    def codes(self, column: int, *, trimmed: bool = False) -> tuple[NDArray[np.intp], list[str]]:
         """Each row's place among a column's distinct cells, and those in order of appearance."""
         parts = [piece[column].cast(pa.string()).fill_null("") for piece in self.pieces]
         cells = pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string())
+        cells = pc.utf8_trim_whitespace(cells) if trimmed else cells
         distinct = cells.unique()
         return pc.index_in(cells, distinct).to_numpy().astype(np.intp), distinct.to_pylist()
 
@@ -185,7 +186,7 @@ class Table:
             f"{self.path}, row {row_names[row][:60]!r}, column {self.names[column]!r}: "
             f"{cell[:60]!r}"
         )
-        if sum(map(str.isdigit, cell)) > len(cell) / 2 and cell.strip()[0] not in "<>":
+        if look_like_numbers(pa.chunked_array([[cell]]))[0].as_py():
             return InputError(_NOT_PLAIN(place=place, option=option("decimal")))
         return InputError(f"{place} is not a number. Correct it, or write NA if it is missing.")
 

@@ -101,13 +101,13 @@ def pivot(table: Table, ids: int, column: int, hints: Hints) -> pd.DataFrame:
     """The matrix of a table whose samples are named in ``ids``, and features in ``column``."""
     path = table.path
     hints.refuse(path, "it is a long table", "feature_range")
-    features, names = table.codes(column)
+    features, names = table.codes(column, trimmed=True)
     _, unwanted = runs.ignored(path, hints, table.names, names)
     unwanted = {*unwanted, *(i for i, x in enumerate(names) if annotation.is_read_counter(x))}
     if unwanted:
         table.note_left_out("feature", [names[i] for i in sorted(unwanted)], "totals or ignored")
         table.drop_rows(np.flatnonzero(np.isin(features, list(unwanted))))
-        features, names = table.codes(column)
+        features, names = table.codes(column, trimmed=True)
     samples, sample_names = table.codes(ids)
     value = _value_column(table, {ids: samples, column: features}, hints)
     row_names = np.array(sample_names, dtype=object)[samples].tolist()

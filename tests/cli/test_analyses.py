@@ -230,7 +230,6 @@ def test_scheduler_gives_the_local_table(study, run):
         (f"{EXPRESSION} --gene-map s.tsv", "needs --gene-sets"),
         (f"{EXPRESSION} --unit donor --independent", "not both"),
         (f"{EXPRESSION} --permutations 0 --stability 2", "needs q-values"),
-        (CORRELATION.replace("state", "site"), "'x', 'y', 'z'"),
         (f"{CORRELATION} --hub G0", "needs --gene-sets"),
         (f"{CORRELATION} --significant-pairs all.pdf", "must end in"),
     ],

@@ -59,4 +59,8 @@ def test_demo_finds_abl1(run, tmp_path):
     assert len(genes) == 12_625
     assert {"1636_g_at", "39730_at", "1635_at"} <= set(genes["feature"].head(10))
     assert pd.read_csv(tmp_path / "demo" / "pairs.tsv", sep="\t")["qvalue"].min() < 0.05
-    assert {path.name for path in tmp_path.glob("demo/*.html")} == {"genes.html", "pairs.html"}
+    assert {path.name for path in tmp_path.glob("demo/*.html")} == {
+        "genes.html",
+        "pairs.html",
+        "modules.html",
+    }

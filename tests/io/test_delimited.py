@@ -35,6 +35,7 @@ SAVED = {
     "R's short header": CLEAN.removeprefix("gene\t"),
     "R's spaces": '"S1" "S2" "S3" "S4"\n' + CLEAN.split("\n", 1)[1].replace("\t", " "),
     "R's unquoted spaces": CLEAN.removeprefix("gene\t").replace("\t", " "),
+    "spaces with decimal commas": CLEAN.replace("\t", " ").replace(".", ","),
     "R's row numbers": "".join(f"{n or ''},{x}\n" for n, x in enumerate(COMMAS.splitlines())),
     "blank corner": CLEAN.removeprefix("gene"),
     "every field quoted": '"' + COMMAS.replace(",", '","').replace("\n", '"\n"')[:-1],

@@ -174,7 +174,7 @@ def test_repeated_samples_matter_only_if_they_are_compared(save, layout, label, 
 
 
 @pytest.mark.parametrize(
-    "wrap", ["{}_counts", "TPM.{}", "/out/{}/quant.sf", "{}.genes.results", "D..runs.{}.raw"]
+    "wrap", ["{}_counts", "GSM7_{}.CEL", "/out/{}/quant.sf", "{}.genes.results", "D..runs.{}.raw"]
 )
 def test_a_tools_prefix_or_suffix(save, wrap):
     header = ",".join(wrap.format(name) for name in ["S_1", "S_10", "S_1_b"])

@@ -13,6 +13,8 @@ from gpudiff.io.names import match_names
         ("/data/run/T1.bam", "T1"),
         (r"C:\data\T1_Aligned.sortedByCoord.out.bam", "T1"),
         ("LFQ intensity AC_b", "AC_b"),
+        ("GSM12_liver_1.CEL.gz", "GSM12"),
+        (r"D:\runs\T1.d", "T1"),
         ("LFQ.intensity.AC_b", "AC_b"),
     ],
 )

@@ -5,6 +5,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from gpudiff import InputError
 from gpudiff.io import formats, read_dataset, read_matrix
@@ -55,6 +56,15 @@ def test_gzipped_h5ad_zarr_and_h5_give_the_same_cells(h5ad, save, tmp_path):
         dataset = read_dataset(path, group="state")
         assert dataset.data.to_df().equals(cells.to_df())
         assert dataset.groups.dropna().tolist() == ["z", "a", "z"]
+
+
+@pytest.mark.filterwarnings("ignore:.*zarr v")
+def test_zarr_store_that_lost_a_file(tmp_path):
+    anndata.AnnData(sparse.csr_matrix(np.eye(3))).write_zarr(path := tmp_path / "c.zarr")
+    assert read_matrix(path).X.sum() == 3
+    next((path / "X" / "data").rglob("0")).unlink()
+    with pytest.raises(InputError, match="part of X is missing"):
+        read_matrix(path)
 
 
 def test_mudata_gives_its_genes_and_its_shared_labels(h5ad, tmp_path):

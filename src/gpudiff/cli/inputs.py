@@ -10,7 +10,7 @@ from gpudiff import io
 from gpudiff.cli.console import say
 from gpudiff.cli.options import Request
 from gpudiff.correlation.measures import MEASURES
-from gpudiff.correlation.pipeline import METHODS
+from gpudiff.correlation.models import METHODS
 from gpudiff.errors import InputError, check_choice, some_of
 from gpudiff.expression.statistics import STATISTICS
 from gpudiff.io import formats

@@ -17,6 +17,7 @@ _FILE_ENDING = re.compile(
 )
 _PUNCTUATION = re.compile(r"[\W_]")
 _R_PREFIX = re.compile(r"^x(?=[\d.])")
+_ACCESSION = re.compile(r"(gsm|[sed]rr)\d+(?![a-z\d])")
 _SEPARATOR = re.compile(r"[/\\]")
 # A matrix's names are tried against each column of a sheet.
 _remembered = lru_cache(1 << 16)
@@ -53,6 +54,12 @@ def _folder(name: str) -> str:
     return _as_r_name(parts[-2] if parts[1:] and _FILE_ENDING.search(fold(name)) else name)
 
 
+def _accession(name: str) -> str:
+    """GEO and the read archives start a file's name with its sample's accession."""
+    found = _ACCESSION.match(fold(name))
+    return found[0] if found else name
+
+
 @dataclass
 class Matching:
     """``pairs`` maps names to their partners. ``doubtful`` lists names that fit too many ways."""
@@ -67,7 +74,7 @@ def match_names(names: Iterable[str], others: Iterable[str]) -> Matching:
     matching = Matching({name: name for name in left if name in right})
     for name in matching.pairs:
         del left[name], right[name]
-    for key in (fold, _as_r_name, _without_wrapping, _folder):
+    for key in (fold, _as_r_name, _without_wrapping, _folder, _accession):
         if not (left and right):
             break
         candidates = _by_key(right, key)

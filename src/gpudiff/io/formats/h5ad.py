@@ -69,6 +69,7 @@ def read_zarr(path: Path, hints: Hints) -> tuple[Any, list[str]]:
         store = zarr.open_group(path, mode="r")
         _check_is_anndata(path, store)
         check_fits(path, store)
+        _check_is_whole(path, store)
         data = anndata.read_zarr(store)
     except InputError:
         raise
@@ -120,6 +121,15 @@ def _check_is_anndata(path: Path, group: Any) -> None:
         raise InputError(f"{path} holds MuData. Save it as .h5mu, or one modality as .h5ad.")
     if "obs" not in group or "var" not in group:
         raise InputError(f"{path} is not an AnnData file. Save it with write_h5ad.")
+
+
+def _check_is_whole(path: Path, store: Any) -> None:
+    """Zarr reads a lost file as zeros. A sparse matrix has no chunk of them, so there it shows."""
+    if "X/indptr" in store and (values := store["X/data"]).size:
+        step = values.chunks[0]
+        chunks = (values[start : start + step] for start in range(0, values.size, step))
+        if store["X/indptr"][-1] != values.size or not all(chunk.any() for chunk in chunks):
+            raise source.cut_short(path, "part of X is missing")
 
 
 def _is_large(file: Any) -> bool:

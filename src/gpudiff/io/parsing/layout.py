@@ -75,7 +75,11 @@ def find_delimiter(lines: list[str]) -> str:
         return sum(len(row) in (width, width - 1) for row in rows)
 
     best = max("\t;, " if '" "' in "".join(plain[:1]) else "\t;,", key=agreement)
-    return " " if not agreement(best) and 2 * agreement(" ") > len(plain) else best
+    if not agreement(best):
+        return " " if 2 * agreement(" ") > len(plain) else best
+    # Names and numbers may hold commas and semicolons, but then the header has none.
+    is_spaced = best != "\t" and best not in plain[0] and agreement(" ") == len(plain)
+    return " " if is_spaced else best
 
 
 def declared_at(

@@ -14,7 +14,7 @@ from gpudiff.io.samples.joining import Join, id_columns
 Kinds = dict[str, dict[str, str]]
 """For the words around a name, each header that has them and its sample."""
 
-_RUN_NUMBER = re.compile(r"^\[\d+\] ")  # Spectronaut numbers its runs.
+_RUN_NUMBER = re.compile(r"^\[\d+\] |^GSM\d+[._]|\bF\d+:")  # Spectronaut, GEO, Proteome Discoverer
 _MOST_WORDS = 40  # The search is quadratic in them.
 _WHICH_KIND = Wording(
     "which_values",

@@ -4,18 +4,15 @@ Usage: python benchmarks/calibration.py [--runs N] [SECTION ...]
 """
 
 import argparse
-import zlib
 from functools import partial
 
 import numpy as np
 import pandas as pd
 import simulations as sim
-from scipy import stats
+from simulations import bootstrapped, generators, run
 
 from gpudiff import differential_correlation, differential_expression
 from gpudiff.correlation.models import adaptive
-from gpudiff.expression.stability import resample
-from gpudiff.study import Inputs, open_study
 
 STATISTICS = ("emd", "ks", "cvm", "omnibus")
 VARIANTS = {
@@ -26,22 +23,6 @@ VARIANTS = {
     "fisher": {"method": "fisher"},
     "interaction": {"method": "interaction"},
 }
-
-
-def generators(name, runs):
-    """One independent Generator for each run, fixed by the setting's name."""
-    return np.random.default_rng(zlib.crc32(name.encode())).spawn(runs)
-
-
-def run(function, null, rng, n_features, **keywords):
-    x, groups, design = null(rng, n_features)
-    return function(x, groups, rng=rng, **design, **keywords)
-
-
-def bootstrapped(rng, m):
-    x, groups, _ = sim.plain(rng, m)
-    study = resample(open_study(Inputs(x, groups)), rng)
-    return x[:, study.matrix.columns], study.design.labels, {"unit": study.design.units}
 
 
 def feature_nulls(runs):
@@ -123,29 +104,6 @@ def pair_power(runs):
         yield row
 
 
-def covariate_power(runs):
-    """True finds of 100 among 1,000 features shifted by 1.2, beside a linear model's t test."""
-    for name in "covariate", "8 covariates":
-        counts = []
-        for rng in generators(name, runs // 5):
-            x, groups, design = sim.DESIGNS[name](rng, 1000)
-            x[-100:] += 1.2 * groups
-            x = x[::-1]
-            predictors = np.c_[groups, np.ones(len(groups)), design["covariates"]]
-            slopes, squares, *_ = np.linalg.lstsq(predictors, x.T)
-            freedom = len(groups) - predictors.shape[1]
-            errors = np.sqrt(squares / freedom * np.linalg.inv(predictors.T @ predictors)[0, 0])
-            qvalues = stats.false_discovery_control(
-                2 * stats.t.sf(abs(slopes[0] / errors), freedom)
-            )
-            ours = differential_expression(x, groups, rng=rng, **design)
-            counts.append([sim.true_and_false(ours, 100)[0], (qvalues[:100] <= 0.05).sum()])
-        yield {
-            "design": name,
-            **dict(zip(("emd", "linear model"), np.mean(counts, 0).round(), strict=True)),
-        }
-
-
 def leaning(runs):
     """Pairs called in real contrasts of 600 probes, without and with the positive components."""
     x, samples = sim.leukemia()
@@ -173,7 +131,6 @@ SECTIONS = [
     feature_nulls,
     pair_nulls,
     feature_power,
-    covariate_power,
     pair_power,
     leaning,
 ]

@@ -1,28 +1,42 @@
-"""A quick seeded sample of benchmarks/calibration.py, with bounds that allow for its size."""
+"""Error rates under every null, and power on planted effects, in a few seeded runs."""
 
 import numpy as np
 import pytest
 import simulations as sim
-from calibration import bootstrapped, generators, run
+from scipy import stats
+from simulations import bootstrapped, generators, run
 
 from gpudiff import differential_correlation, differential_expression
+
+RUNS = 50
+
+
+def assert_qvalues_are_true(results):
+    """With nothing to find, a run's lowest q-value is a p-value, so Fisher's rule combines them.
+
+    That uses every run, not only the few with a call. A true rate of 20% fails nine times in ten.
+    """
+    lowest = [result.table["qvalue"].min() for result in results]
+    assert stats.combine_pvalues(lowest).pvalue > 0.001
 
 
 @pytest.mark.parametrize("name", [*sim.FEATURE_NULLS, "bootstrap"])
 def test_null_features_are_rarely_called(name):
-    null = sim.FEATURE_NULLS.get(name, bootstrapped)
-    results = [run(differential_expression, null, rng, 99) for rng in generators(name, 20)]
-    assert np.mean([(r.table["pvalue"] < 0.05).mean() for r in results]) < 0.08
-    assert sum(r.n_significant > 0 for r in results) <= 4  # At 5%, five or more has chance 0.003.
+    null, options = sim.FEATURE_NULLS.get(name, bootstrapped), {"threads": 1, "check_depth": False}
+    results = [
+        run(differential_expression, null, rng, 40, **options) for rng in generators(name, RUNS)
+    ]
+    assert np.mean([(r.table["pvalue"] < 0.05).mean() for r in results]) < 0.075
+    assert_qvalues_are_true(results)
 
 
 @pytest.mark.parametrize("name", sim.PAIR_NULLS)
 def test_null_pairs_are_rarely_called(name):
-    results = [
-        run(differential_correlation, sim.PAIR_NULLS[name], rng, 40, permutations=20, top=0)
-        for rng in generators(name, 12)
-    ]
-    assert sum(r.n_significant > 0 for r in results) <= 3  # At 5%, four or more has chance 0.002.
+    options = {"permutations": 20, "top": 1, "threads": 1, "check_depth": False}
+    assert_qvalues_are_true(
+        run(differential_correlation, sim.PAIR_NULLS[name], rng, 30, **options)
+        for rng in generators(name, RUNS)
+    )
 
 
 def test_omnibus_finds_the_mixtures_that_emd_misses():

@@ -21,7 +21,10 @@ MOST_OVERLAP = 0.75
 _BETWEEN_UNITS = 0.05
 # Among a few replicates, ranks lose an effect's size, and cannot show a spread.
 _CELLS_TO_RANK = 10
+# Mirrors and near copies are dropped, so more labellings are drawn than are kept.
 _LEAST_DRAWN = 1024
+# Among thousands of samples the labellings are alike, and memory matters more than their number.
+_MOST_LABELS, _ENOUGH_DRAWN = 2**21, 128
 _ROUNDING = 1e-9
 
 _NOTHING_TO_POOL = Wording(
@@ -65,7 +68,8 @@ class Layout:
             numbers = ((model.levels - model.levels.mean()) / model.levels.std())[:, None]
         coding = numbers[np.argsort(slots.drawn)]
         n_strata = int(slots.strata.max()) + 1
-        drawn = int(min(slots.ways, max(2 * count, _LEAST_DRAWN)))
+        most = max(_ENOUGH_DRAWN, _MOST_LABELS // n_slots)
+        drawn = int(min(slots.ways, max(2 * count, _LEAST_DRAWN), most))
         check_fits(
             8 * n_slots * (4 * n_strata + drawn * (2 + 3 * coding.shape[1])),
             "The pooled null",

@@ -41,7 +41,12 @@ def fit_prior(variances: Floats, freedom: Floats, level: Floats, is_mean: bool) 
     # Means that differ by less than the noise, as log ratios' do, mainly read the effects.
     if is_mean and np.ptp(np.percentile(level[known], [25, 75])) ** 2 < np.median(variances[known]):
         degree = 0
-    ranks = pd.Series(level.astype(np.float32)).rank(pct=True).fillna(0.5).to_numpy()
+    ranks = (
+        pd.Series((level / (np.nanmax(np.abs(level)) or 1)).astype(np.float32))
+        .rank(pct=True)
+        .fillna(0.5)
+        .to_numpy()
+    )
     terms = np.polynomial.legendre.legvander(2 * ranks - 1, degree)
     coefficients, _, rank, _ = np.linalg.lstsq(terms[known], logs, rcond=1e-8)
     trend = terms @ coefficients

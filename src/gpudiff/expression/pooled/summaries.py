@@ -7,13 +7,15 @@ from array_api_compat import array_namespace
 
 from gpudiff._core.arrays import Array, row_means, take_rows, zero_missing
 from gpudiff.backends import Backend
+from gpudiff.errors import InputError
 from gpudiff.expression.pooled.histograms import bin_edges, count_bins, find_bins, sparse_histograms
 from gpudiff.expression.pooled.layout import Layout
 from gpudiff.study.matrix import Indices, Matrix
 
-# Location, spread and skew. Halving costs a plain shift about a tenth of its calls at most.
+# Location, spread and skew. Equal weights cost a plain shift up to a quarter of its calls.
 _EMPHASIS = (1.0, 0.5, 0.25)
 _RIDGE = 1e-10
+_LARGEST = 1e140  # Sums of squares must stay finite.
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ def summarise(matrix: Matrix, rows: Indices, layout: Layout, backend: Backend) -
         # A constant row must stay exactly constant, which taking off its mean would not ensure.
         lowest = xp.min(xp.where(xp.isnan(values), xp.inf, values), axis=1, keepdims=True)
         cells = (values - lowest)[:, None, :]
+        if xp.any(cells > _LARGEST):
+            raise InputError(f"Values over {_LARGEST:g} apart overflow a variance. Take their logs.")
         sizes = _slot_sums(_present(values), layout, backend)
         means = (
             _slot_sums(zero_missing(cells), layout, backend) / xp.maximum(sizes, 1.0)[:, None, :]

@@ -20,7 +20,7 @@ from gpudiff.expression.blocks import Block
 from gpudiff.expression.description import describe, one_value_dominates
 from gpudiff.expression.pooled.units import UnitBlock
 from gpudiff.expression.scan import KNOTS, Scan
-from gpudiff.expression.tail import estimate_pvalues
+from gpudiff.expression.tail import with_far_tails
 from gpudiff.study.matrix import Indices, Matrix
 
 ENOUGH_EXCEEDANCES = 20
@@ -29,8 +29,6 @@ SAFETY = 10
 _FIRST_CHECKPOINT = 128
 _SURVEY_CHECKPOINT = 1024
 _LABEL_COST = 8  # Labelling a sample takes about as long as this many steps of a walk.
-_FEW_EXCEEDANCES = 5  # With fewer, a count is rougher than the estimate of the tail.
-_UNLIKELY = 1e-4
 _HOPELESS = 5.0  # Retires a feature on the edge of a call under one time in a thousand.
 
 
@@ -93,7 +91,11 @@ def run_tests(scan: Scan, schedule: Schedule, runtime: Runtime) -> pd.DataFrame:
     _continue(scan, schedule, runtime, tally, columns["untested"] == 0)
     pvalues, estimated = tally.pvalues(), np.zeros(len(features), dtype=bool)
     if schedule.fixed is None:
-        pvalues, estimated = _with_far_tails(scan, schedule, runtime, tally)
+        called = benjamini_hochberg(pvalues) <= schedule.alpha
+        counts = tally.exceedances, tally.permutations
+        pvalues, estimated = with_far_tails(
+            scan, runtime, pvalues, *counts, called & (tally.enumerated == 0)
+        )
     tested = {"pvalue": pvalues, "estimated": estimated, "permutations": tally.permutations}
     return pd.DataFrame(columns | tested)
 
@@ -159,23 +161,6 @@ def _settled(tally: Tally, alpha: float) -> NDArray[np.bool_]:
     # Chernoff's bound on so many exceedances, for a feature whose q-value is truly alpha.
     surprise = tally.exceedances * (np.log(excess) - 1 + 1 / excess)
     return (excess < 1 / SAFETY) | ((excess > 1) & (surprise > _HOPELESS))
-
-
-def _with_far_tails(
-    scan: Scan, schedule: Schedule, runtime: Runtime, tally: Tally
-) -> tuple[Floats, NDArray[np.bool_]]:
-    """Estimate the p-values of called features that few permutations reached. No call changes."""
-    pvalues = tally.pvalues()
-    called = benjamini_hochberg(pvalues) <= schedule.alpha
-    far = called & (tally.exceedances < _FEW_EXCEEDANCES) & (tally.enumerated == 0)
-    if not far.any():
-        return pvalues, far
-    estimates = np.full(len(pvalues), np.nan)
-    estimates[far] = estimate_pvalues(scan, np.flatnonzero(far), runtime)
-    # An estimate stands only where it keeps the call and the count does not contradict it.
-    count_is_likely = (estimates * tally.permutations) ** tally.exceedances > _UNLIKELY
-    far &= count_is_likely & (estimates <= pvalues[called].max())
-    return np.where(far, estimates, pvalues), far
 
 
 def _permute(

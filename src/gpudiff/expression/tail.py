@@ -11,6 +11,7 @@ from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
 from gpudiff._core.arrays import Array
+from gpudiff._core.fdr import Floats
 from gpudiff._core.runtime import Runtime
 from gpudiff.backends import Backend, to_host
 from gpudiff.expression.blocks import Block
@@ -26,6 +27,30 @@ _ANCHOR = 32
 _PERMUTATIONS = 1024
 # An exponent this far above another adds under 1% to its probability.
 _NEGLIGIBLE = 5.0
+_FEW_EXCEEDANCES = 5  # With fewer, a count is rougher than the estimate of the tail.
+_UNLIKELY = 1e-4  # A count that would be this rare, were an estimate true, refutes it.
+
+
+def with_far_tails(
+    scan: Scan,
+    runtime: Runtime,
+    pvalues: Floats,
+    exceedances: NDArray[np.integer],
+    permutations: NDArray[np.integer],
+    called: NDArray[np.bool_],
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """Estimate the p-values of called features that few permutations reached, and flag them.
+
+    An estimate stands only where it keeps the call and the count does not contradict it.
+    """
+    far = called & (exceedances < _FEW_EXCEEDANCES)
+    if not far.any():
+        return pvalues, far
+    estimates = np.full(len(pvalues), np.nan)
+    estimates[far] = estimate_pvalues(scan, np.flatnonzero(far), runtime)
+    count_is_likely = (estimates * permutations) ** exceedances > _UNLIKELY
+    far &= count_is_likely & (estimates <= pvalues[called].max())
+    return np.where(far, estimates, pvalues), far
 
 
 def estimate_pvalues(scan: Scan, features: Indices, runtime: Runtime) -> NDArray[np.float64]:

@@ -8,9 +8,9 @@ import click
 from gpudiff import __version__
 from gpudiff.cli import options
 from gpudiff.cli.console import Commands
-from gpudiff.cli.options.features import OPTIONS as FEATURE_OPTIONS
+from gpudiff.cli.options.correlation import OPTIONS as CORRELATION_OPTIONS
+from gpudiff.cli.options.expression import OPTIONS as EXPRESSION_OPTIONS
 from gpudiff.cli.options.modules import OPTIONS as MODULE_OPTIONS
-from gpudiff.cli.options.pairs import OPTIONS as PAIR_OPTIONS
 
 
 @click.group(
@@ -24,7 +24,7 @@ def main() -> None:
     """
 
 
-@main.command(short_help="Run the analyses on example data.")
+@main.command("demo", short_help="Run the analyses on example data.")
 @click.option(
     "-o",
     "--output",
@@ -34,17 +34,17 @@ def main() -> None:
     metavar="DIR",
     help="The folder for the tables and reports.  [default: gpudiff-demo]",
 )
-def demo(folder: Path) -> None:
+def demo_command(folder: Path) -> None:
     """Run the three analyses on the leukemia data that comes with gpudiff."""
-    from gpudiff.cli.leukemia import run_demo
+    from gpudiff.cli.demo import run_demo
 
     run_demo(folder)
 
 
-@main.command(cls=options.SectionedCommand)
+@main.command("expression", cls=options.SectionedCommand)
 @click.argument("matrix", type=options.PATH)
-@options.with_options(FEATURE_OPTIONS)
-def expression(**given: Any) -> None:
+@options.with_options(EXPRESSION_OPTIONS)
+def expression_command(**given: Any) -> None:
     """Find features whose distribution differs between groups.
 
     MATRIX is TSV or CSV (plain or compressed), Excel, Parquet, GCT, .h5ad or a 10x folder.
@@ -52,16 +52,18 @@ def expression(**given: Any) -> None:
     \b
     gpudiff expression matrix.tsv --samples sheet.tsv --group status -o genes.tsv
     """
-    from gpudiff.cli.features import run_expression
+    from gpudiff.cli.expression import run_expression
 
-    run_expression(options.by_section(given, FEATURE_OPTIONS))
+    run_expression(options.by_section(given, EXPRESSION_OPTIONS))
 
 
-@main.command(cls=options.SectionedCommand, short_help="Find pairs whose correlation differs.")
+@main.command(
+    "correlation", cls=options.SectionedCommand, short_help="Find pairs whose correlation differs."
+)
 @click.argument("matrix", type=options.PATH)
 @click.argument("other", type=options.PATH, required=False)
-@options.with_options(PAIR_OPTIONS)
-def correlation(**given: Any) -> None:
+@options.with_options(CORRELATION_OPTIONS)
+def correlation_command(**given: Any) -> None:
     """Find pairs of features whose correlation differs between groups.
 
     MATRIX is TSV or CSV (plain or compressed), Excel, Parquet, GCT, .h5ad or a 10x folder.
@@ -70,16 +72,18 @@ def correlation(**given: Any) -> None:
     \b
     gpudiff correlation matrix.tsv --samples sheet.tsv --group status -o pairs.tsv
     """
-    from gpudiff.cli.pairs import run_correlation
+    from gpudiff.cli.correlation import run_correlation
 
-    run_correlation(options.by_section(given, PAIR_OPTIONS))
+    run_correlation(options.by_section(given, CORRELATION_OPTIONS))
 
 
-@main.command(cls=options.SectionedCommand, short_help="Find modules and sets that are rewired.")
+@main.command(
+    "modules", cls=options.SectionedCommand, short_help="Find modules and sets that are rewired."
+)
 @click.argument("matrix", type=options.PATH)
 @click.argument("other", type=options.PATH, required=False)
 @options.with_options(MODULE_OPTIONS)
-def modules(**given: Any) -> None:
+def modules_command(**given: Any) -> None:
     """Find the modules, gene sets and features whose correlations differ between groups.
 
     MATRIX is as for the other commands. With OTHER, a second matrix on the same samples, only

@@ -188,14 +188,14 @@ def differential_expression(
         counts=counts,
         check_depth=bool(check_depth),
     )
-    result = drive(FeatureTests(settings), inputs, options)
+    result = drive(ExpressionAnalysis(settings), inputs, options)
     if fdr == "median":
         warnings.warn(_MEDIAN_IS_NO_FDR(), stacklevel=2)
     return result
 
 
 @dataclass(frozen=True)
-class FeatureTests(Analysis[tuple[pd.DataFrame, Pairwise], ExpressionResult]):
+class ExpressionAnalysis(Analysis[tuple[pd.DataFrame, Pairwise], ExpressionResult]):
     """A test of each feature, in each contrast."""
 
     name = "expression"

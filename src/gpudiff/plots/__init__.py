@@ -8,6 +8,7 @@ from gpudiff.plots.distributions import (
 )
 from gpudiff.plots.features import cdfs, densities, null_distribution
 from gpudiff.plots.hubs import hub_network
+from gpudiff.plots.modules import module_heatmap, module_network
 from gpudiff.plots.pairs import class_matrix, correlation_density, pair_scatter, triangle_heatmap
 from gpudiff.plots.volcanoes import volcano
 
@@ -18,6 +19,8 @@ __all__ = [
     "densities",
     "hub_network",
     "leaders_heatmap",
+    "module_heatmap",
+    "module_network",
     "null_distribution",
     "observed_vs_null",
     "pair_scatter",

@@ -61,7 +61,7 @@ def hub_network(
     ):
         colour, dashes = _EDGE_STYLES[kind]
         (lines[kind],) = ax.plot([0, x], [0, y], color=colour, linestyle=dashes, linewidth=1.2)
-        _name_outward(ax, partner, x, y)
+        style.name_outward(ax, partner, x, y)
     ax.plot(xs, ys, "o", color=INK, markersize=4)
     box = {"boxstyle": "round,pad=0.4", "facecolor": "white", "edgecolor": INK}
     ax.text(0, 0, label(hub, 18), ha="center", va="center", bbox=box)
@@ -71,18 +71,3 @@ def hub_network(
     ax.set_axis_off()
     style.legend(ax, list(lines.values()), list(lines))
     return ax
-
-
-def _name_outward(ax: Axes, name: str, x: float, y: float) -> None:
-    """Write a name beyond a point of the unit circle, along its radius and never upside down."""
-    left = x < 0
-    ax.text(
-        1.07 * x,
-        1.07 * y,
-        name,
-        rotation=np.degrees(np.arctan2(y, x)) + 180 * left,
-        rotation_mode="anchor",
-        ha="right" if left else "left",
-        va="center",
-        fontsize="small",
-    )

@@ -12,7 +12,6 @@ from gpudiff._core.options import whole_number
 from gpudiff.errors import InputError
 from gpudiff.modules import ModuleResult
 from gpudiff.plots import style
-from gpudiff.plots.hubs import _name_outward as name_outward
 from gpudiff.plots.names import label, labels, shorten
 from gpudiff.plots.parts import best_part
 
@@ -118,7 +117,7 @@ def module_network(
     ax.plot(*points[: len(rows)].T, "o", color=style.INK, markersize=5)
     ax.plot(*points[len(rows) :].T, "s", color=style.INK, markersize=5)
     for name, (x, y) in zip(labels(nodes["feature"], 16), points, strict=True):
-        name_outward(ax, name, x, y)
+        style.name_outward(ax, name, x, y)
     ax.set(xlim=(-1.7, 1.7), ylim=(-1.7, 1.7), aspect="equal")
     ax.set_axis_off()
     ax.set_title(title + _how_many(len(nodes), result, module), fontsize="medium")

@@ -102,6 +102,21 @@ def widen(ax: Axes, left: float, right: float) -> None:
     ax.set_xlim(low - left * span, high + right * span)
 
 
+def name_outward(ax: Axes, name: str, x: float, y: float) -> None:
+    """Write a name beyond a point of the unit circle, along its radius and never upside down."""
+    left = x < 0
+    ax.text(
+        1.07 * x,
+        1.07 * y,
+        name,
+        rotation=np.degrees(np.arctan2(y, x)) + 180 * left,
+        rotation_mode="anchor",
+        ha="right" if left else "left",
+        va="center",
+        fontsize="small",
+    )
+
+
 def remove_frame(ax: Axes) -> None:
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)

@@ -1,6 +1,7 @@
 """Chromium and Firefox behind one small interface, for the report's tests and its benchmark."""
 
 import base64
+import gc
 import json
 import shutil
 import socket
@@ -127,9 +128,13 @@ class Firefox(Tab):
         try:
             driver.start_session()
             driver.set_window_rect(**WINDOW)
-            yield cls(driver, downloads)
+            yield (tab := cls(driver, downloads))
+            del tab.driver
         finally:
             driver.cleanup()
+            # Left until Python exits, the profile's finaliser could not import what it needs.
+            del driver
+            gc.collect()
 
     def __init__(self, driver, folder):
         self.driver, self.folder = driver, folder

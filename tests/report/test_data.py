@@ -124,3 +124,11 @@ def test_no_sample_or_donor_is_named_even_in_the_compressed_data(analysis):
     )
     assert b'"g59"' in everything
     assert b"Patient" not in everything
+
+
+def test_values_that_changed_after_the_analysis_are_not_drawn():
+    x = examples.study()[0].to_numpy().copy()
+    result = gpudiff.differential_expression(x, np.arange(120) // 60, permutations=20)
+    x += 1
+    with pytest.warns(UserWarning, match="cannot plot single rows. The matrix has been changed"):
+        assert "It holds the table, and no values." in render(result)

@@ -51,12 +51,11 @@ def pair_scatter(
     result = result.distinct
     if feature_a is None:
         feature_a, feature_b = _listed(result)[["feature_a", "feature_b"]].to_numpy(object)[0]
-    rows = _rows_of_pair(result, feature_a, feature_b)
-    result, where = best_part(result, rows)
+    result, where = best_part(result, _rows_of_pair(result, feature_a, feature_b))
     x = result.values([feature_a]).to_numpy()[0]
     y = result.values([feature_b], other=True).to_numpy()[0]
     groups = shown_groups(result._study.design)
-    listed = listed_correlations(result, rows.head(1))
+    listed = listed_correlations(_rows_of_pair(result, feature_a, feature_b))
     robust = MEASURES[result.record["arguments"]["correlation"]].robust
 
     ax = style.open_axes(ax)
@@ -183,9 +182,9 @@ def triangle_heatmap(result: CorrelationResult, top: int = 24, *, ax: Axes | Non
     return ax
 
 
-def listed_correlations(result: CorrelationResult, rows: pd.DataFrame) -> Floats:
-    """Return some rows' correlations as (rows, groups), with NaN where the table has none."""
-    return rows[["r_1", "r_2"]].to_numpy(float)
+def listed_correlations(rows: pd.DataFrame) -> Floats:
+    """Return some rows' correlations as (rows, groups). A group that a subset lacks has NaN."""
+    return rows.filter(regex=r"^r_\d").to_numpy(float)
 
 
 def _of_two_groups(result: CorrelationResult) -> CorrelationResult:

@@ -1,5 +1,7 @@
 """One offline HTML page on which to explore what was compared and what was found."""
 
+import warnings
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -48,6 +50,11 @@ def render(
     sources = Sources.checked(files, removed, stability)
     if stability is not None and not isinstance(result, ExpressionResult):
         raise InputError("stability applies to the result of differential_expression only.")
+    try:
+        result._checked_study()
+    except InputError as error:
+        warnings.warn(f"The report cannot plot single rows. {error}", stacklevel=2)
+        sources = replace(sources, has_values=False)
     if gene_sets is not None and not isinstance(gene_sets, Enrichment):
         gene_sets = enrich(result, gene_sets)
     if isinstance(result, ExpressionResult):

@@ -57,7 +57,11 @@ def parts_of(table: pd.DataFrame) -> tuple[Codes, list[Contrast]]:
 
 
 def read_cells(
-    result: Result, table: pd.DataFrame, columns: Sequence[str], encoding: Encoding
+    result: Result,
+    table: pd.DataFrame,
+    columns: Sequence[str],
+    encoding: Encoding,
+    readable: bool = True,
 ) -> dict[str, Any]:
     """Return what `scripts/cells.js` reads. `columns` name each row's one or two features."""
     parts, contrasts = parts_of(table)
@@ -85,7 +89,7 @@ def read_cells(
     fits = (stored.cumsum() * encoding.fewest_points <= _MOST_POINTS) & (
         read.cumsum() <= _MOST_READ
     )
-    drawn = int(fits.sum())
+    drawn = int(fits.sum()) * readable
     points = min(encoding.most_points, _MOST_POINTS // max(1, int(stored[:drawn].sum())))
 
     order = np.argsort(parts[:drawn], kind="stable")

@@ -1,5 +1,7 @@
 """What the report of `differential_expression` shows."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -7,6 +9,7 @@ from gpudiff import plots
 from gpudiff.errors import InputError
 from gpudiff.expression import ExpressionResult
 from gpudiff.plots.distributions import statistic_of
+from gpudiff.plots.parts import best_part
 from gpudiff.plots.style import SPARSE_ZEROS
 from gpudiff.report import overview
 from gpudiff.report.cells import read_cells
@@ -17,6 +20,12 @@ from gpudiff.report.tables import MOST_ROWS, PageTable, page_table
 
 _SHARES = ["location", "spread", "shape"]
 _SHOWN_IF_THEY_VARY = ["permutations", "pvalue_from", "n_1", "n_2", "detected_1", "detected_2"]
+_PICTURES: list[Callable[..., object]] = [
+    plots.observed_vs_null,
+    plots.pvalue_histogram,
+    plots.score_vs_difference,
+    plots.null_distribution,
+]
 _STABLE = 0.5
 """The share of resamples that must call a feature for the findings to count it as stable."""
 
@@ -31,15 +40,9 @@ def content(given: ExpressionResult, sources: Sources) -> overview.Content:
         )
     tested, significant = table["score"].notna(), table["qvalue"] <= result.alpha
     called, features = table[significant], _features(table, result.alpha, sources)
-    cells = read_cells(result, features.frame, ["feature"], DISTRIBUTIONS)
+    cells = read_cells(result, features.frame, ["feature"], DISTRIBUTIONS, sources.has_values)
     counts = {"tested": tested, "significant": significant}
-    pictures = {
-        plots.observed_vs_null: MEDIUM,
-        plots.pvalue_histogram: MEDIUM,
-        plots.score_vs_difference: MEDIUM,
-        plots.null_distribution: MEDIUM,
-        plots.leaders_heatmap: SQUARE,
-    }
+    part, pictured = best_part(result, table)
     tables = {
         "main": features,
         "pairwise": _pairwise(result, called),
@@ -56,8 +59,13 @@ def content(given: ExpressionResult, sources: Sources) -> overview.Content:
         "n_small_pvalues": int((table["pvalue"] <= 0.05).sum()),
         "changes": called["change"].value_counts().to_dict(),
         "n_stable": int((called["stability"] >= _STABLE).sum()) if "stability" in table else None,
-        "pvalues_from": table.get("pvalue_from", pd.Series()).dropna().unique().tolist(),
-        "pictures": {plot.__name__: draw(plot, size, result) for plot, size in pictures.items()},
+        "pvalues_from": table["pvalue_from"].dropna().unique().tolist(),
+        "most_permutations": int(
+            table["permutations"].where(table["pvalue_from"] != "pooled", 0).max()
+        ),
+        "pictures": {plot.__name__: draw(plot, MEDIUM, result) for plot in _PICTURES}
+        | {"leaders_heatmap": draw(plots.leaders_heatmap, SQUARE, part)},
+        "pictured": pictured,
         "cells": cells,
     }
     data = {

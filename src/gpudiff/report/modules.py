@@ -28,8 +28,7 @@ def content(given: ModuleResult, sources: Sources) -> overview.Content:
     result = given.distinct
     table, features, alpha = result.table, result.features, result.alpha
     keys = list(table.filter(["subset", "group", "module"]))
-    # In the order of the features' own evidence, so that a heat map shows the strongest.
-    members = features.drop(columns=["score", "pvalue"]).merge(result.membership)
+    members = result.membership
     lists = members.groupby(keys, observed=True)["feature"].agg(_joined)
     skipped = "not tested: " + result.skipped.set_index("feature")["reason"].astype(str)
     loose = features.loc[~features["feature"].isin(members["feature"]), "feature"].unique()
@@ -61,7 +60,9 @@ def content(given: ModuleResult, sources: Sources) -> overview.Content:
     }
     data = {
         "volcano": overview.volcano(result, modules.frame),
-        "heatmaps": _heatmaps(result, modules.frame.head(_MODULES_DRAWN), members),
+        "heatmaps": _heatmaps(
+            result, modules.frame.head(_MODULES_DRAWN * sources.has_values), members
+        ),
     }
     return overview.Content("modules", tables, variables, data)
 
@@ -84,7 +85,7 @@ def _heatmaps(result: ModuleResult, table: pd.DataFrame, members: pd.DataFrame) 
             names = table["module"].iloc[rows[span]]
             together = own[own["module"].isin(names)]
             union = together.drop_duplicates(list(own.filter(["feature", "matrix"])))
-            correlations = replace(part, membership=union.assign(module="")).correlations("")
+            correlations = replace(part, membership=union.assign(module="")).correlations("", None)
             for row, name in zip(rows[span], names, strict=True):
                 heatmaps[row] = _heatmap(together[together["module"] == name], correlations)
     return heatmaps

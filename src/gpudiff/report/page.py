@@ -46,7 +46,10 @@ def assemble(
 ) -> str:
     """Return the page's HTML."""
     comparison, tables = Comparison(result), dict(content.tables)
-    if enrichment is not None and enrichment.n_significant:
+    # With no calls, the overlap has nothing to rank by.
+    if enrichment is not None and (
+        enrichment.test == "scores" or enrichment.table["overlap"].any()
+    ):
         tables["gene_sets"] = _gene_set_table(enrichment, result.alpha)
     data: dict[str, Any] = content.data | {
         "tables": {name: table.data() for name, table in tables.items() if len(table.frame)},
@@ -80,5 +83,7 @@ def _plotly() -> str:
 
 def _gene_set_table(enrichment: Enrichment, alpha: float) -> PageTable:
     # Spaces let a browser wrap the lists between genes.
-    genes = enrichment.table["genes"].str.replace(";", "; ")
-    return page_table("gene set", enrichment.table.assign(genes=genes), alpha)
+    lists = enrichment.table.filter(["genes", "leading_genes"]).items()
+    table = enrichment.table.assign(**{str(name): x.str.replace(";", "; ") for name, x in lists})
+    hidden = ["genes", "fold_enrichment"] if enrichment.test == "scores" else []
+    return page_table("gene set", table, alpha, hidden=hidden)

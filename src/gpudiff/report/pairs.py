@@ -9,8 +9,10 @@ from gpudiff import plots
 from gpudiff.correlation import CorrelationResult
 from gpudiff.correlation.edges import all_edges
 from gpudiff.correlation.measures import MEASURES
+from gpudiff.correlation.models import METHODS
 from gpudiff.correlation.models.mixture import KINDS
 from gpudiff.plots.pairs import listed_correlations
+from gpudiff.plots.parts import best_part
 from gpudiff.report import overview
 from gpudiff.report.cells import read_cells
 from gpudiff.report.encodings import SAMPLES
@@ -34,8 +36,9 @@ def content(given: CorrelationResult, sources: Sources) -> overview.Content:
     complete = n_held == result.n_significant
     absent = _absent(result, pairs.frame, complete, sources)
     measure = MEASURES[result.record["arguments"]["correlation"]]
-    cells = read_cells(result, pairs.frame, _ENDS, SAMPLES)
+    cells = read_cells(result, pairs.frame, _ENDS, SAMPLES, sources.has_values)
     pictures = plots.correlation_density, plots.class_matrix, plots.triangle_heatmap
+    part, pictured = best_part(result, pairs.frame) if len(pairs.frame) else (result, "")
     # Each pair is counted at both of its ends.
     significant = overview.count_by_part(hubs, hubs["n_pairs"] / 2)
     tables: dict[str, PageTable] = {
@@ -46,6 +49,7 @@ def content(given: CorrelationResult, sources: Sources) -> overview.Content:
     }
     variables = {
         "measure": measure,
+        "method": METHODS[result.record["arguments"]["method"]],
         "has_qvalues": result.record["permutations"] > 0
         or result.record["arguments"]["fdr"] == "posterior",
         "best": pairs.frame.head(1).to_dict("records"),
@@ -53,13 +57,14 @@ def content(given: CorrelationResult, sources: Sources) -> overview.Content:
         "kinds": {kind: n // 2 for kind, n in hubs.filter(KINDS).sum().items() if n},
         "n_held": n_held,
         "other_pairs": _where_the_rest_are(complete, sources),
-        "pictures": {plot.__name__: draw(plot, SQUARE, result) for plot in pictures},
+        "pictures": {plot.__name__: draw(plot, SQUARE, part) for plot in pictures},
+        "pictured": pictured,
         "cells": cells,
     }
     data = {
         "cells": cells,
         "volcano": overview.volcano(result, pairs.frame),
-        "correlations": rounded(listed_correlations(result, pairs.frame)),
+        "correlations": rounded(listed_correlations(pairs.frame)),
         "robust": measure.robust,
         "otherPairs": _where_the_rest_are(complete, sources),
     }

@@ -18,12 +18,14 @@ _MOST_ABSENT = 300_000
 
 @dataclass(frozen=True)
 class Sources:
-    """The checked optional arguments of `render`."""
+    """The checked optional arguments of `render`, and whether it can read the matrix."""
 
     files: dict[str, str] = field(default_factory=dict)
     """Names alone: a folder could name its owner."""
     removed: pd.DataFrame | None = None
     stability: pd.DataFrame | None = None
+    has_values: bool = True
+    """Whether the values that were tested can still be read."""
 
     @classmethod
     def checked(cls, files: Files | None, removed: Any, stability: Any) -> "Sources":

@@ -31,5 +31,7 @@ function decodeSamples(_cell, _at, codes, valueOf) {
   return codes.map((code) => (code === MISSING ? NaN : valueOf(code)));
 }
 
-const notDrawn = (cells) =>
-  `To stay small, the page holds the values of only the first ${count(cells.drawn)} rows.`;
+function notDrawn({ drawn }) {
+  if (!drawn) return "The values could no longer be read when this page was made.";
+  return `To stay small, the page holds the values of only the first ${count(drawn)} rows.`;
+}

@@ -1,15 +1,15 @@
 // What the page's Plotly figures share.
 
 const CHART_HEIGHT = 340;
-const WIDEST_CHART = 680;
+const [NARROWEST_CHART, WIDEST_CHART] = [280, 680];
 const FONT = { family: "Arial, Helvetica, sans-serif", size: 12, color: "#1d2329" };
 const LEGEND_ROW_PIXELS = 20;
 
-const chartWidth = (figure) => Math.min(figure.clientWidth, WIDEST_CHART);
+const chartWidth = ({ clientWidth }) => Math.max(NARROWEST_CHART, Math.min(clientWidth, WIDEST_CHART));
 
 function axis(title, options = {}) {
   const frame = { showgrid: false, zeroline: false, showline: true, linecolor: "#333" };
-  const text = { text: plain(title), standoff: 6, font: { size: 12 } };
+  const text = { text: plain(title), standoff: 10, font: { size: 12 } };
   const ticks = { ticks: "outside", ticklen: 4, automargin: true, exponentformat: "e" };
   return { title: text, fixedrange: true, type: "linear", ...frame, ...ticks, ...options };
 }

@@ -10,13 +10,13 @@ function explore({ main, features }, { heatmaps }) {
     const [title, size] = [main.title(row), main.value("size", row)];
     const member = (name) => element("button", name, { onclick: () => findFeature(features, name) });
     const list = document.getElementById("members");
-    list.querySelector("p").textContent = `The ${count(size)} members of ${title}, most rewired first:`;
+    list.querySelector("p").textContent = `The ${count(size)} members of ${title}, most changed first:`;
     list.querySelector("div").replaceChildren(...main.value("members", row).split("; ").map(member));
     const heatmap = heatmaps[row];
-    if (!heatmap) return withoutChart(figure, title, "To stay small, the page has no heat map of it.");
+    if (!heatmap) return withoutChart(figure, title, notDrawn({ drawn: heatmaps.filter(Boolean).length }));
     drawHeatmaps(figure, heatmap);
     const shown = new Set([...heatmap.rows, ...heatmap.columns]).size;
-    const which = shown < size ? "its most rewired members" : "its members";
+    const which = shown < size ? "its most changed members" : "its members";
     caption(figure, title, `${verdict(main, row)} The correlations of ${which}, in each group.`);
   });
 }

@@ -12,10 +12,10 @@ function explore({ main, hubs }, data) {
   hubs?.onChoose(hubFigure, (row) => drawHub(hubFigure, hubs, row, main, data));
 }
 
-// A pair's correlation in each of its groups, or NaN where the table has none.
+// A pair's correlation in each of its groups. The table has NaN for a group that a subset lacks.
 function correlationsOf(row, { correlations, cells }) {
   const width = correlations.length / cells.part.length;
-  return correlations.subarray(row * width, (row + 1) * width);
+  return correlations.subarray(row * width, (row + 1) * width).filter(Number.isFinite);
 }
 
 function markerOf(colour, place, size) {
@@ -31,7 +31,7 @@ function drawPair(figure, table, row, data) {
     const [x, y] = [a, b].map((values) => complete.map((i) => values[i]));
     const r = correlations[place];
     const marker = markerOf(colour, place, x.length > 200 ? 4 : 6);
-    const label = plain(Number.isNaN(r) ? name : `${name}, r = ${formatNumber(r, 2)}`);
+    const label = plain(`${name}, r = ${formatNumber(r, 2)}`);
     const line = { ...correlationLine(x, y, r, data.robust), line: { color: colour, width: 1.5 } };
     return [{ x, y, mode: "markers", marker, name: label }, { ...line, mode: "lines" }];
   });
@@ -86,7 +86,7 @@ function drawHub(figure, hubs, hub, pairs, data) {
   const correlations = drawn.map(({ row }) => correlationsOf(row, data));
   const part = data.cells.part[drawn[0].row];
   const spans = {
-    x: correlations.flatMap((r) => [...extent(r.filter(Number.isFinite)), null]),
+    x: correlations.flatMap((r) => [...extent(r), null]),
     y: drawn.flatMap((_, i) => [i, i, null]),
   };
   const dots = data.cells.parts[part].map((cell, place) => ({

@@ -47,7 +47,7 @@ class Block:
         self.present: NDArray[np.bool_] | None = None
         """(features, samples): the values that the test uses, unless it uses all."""
         if scan.sparse:
-            self.values = matrix.compressed(features)
+            self.values = matrix.compressed(features, backend)
         else:
             values = matrix.dense(features, backend)
             self.values, self.present = _usable(values, scan.study.design, backend)

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from gpudiff._core.arrays import Array, take_rows, zero_missing
 from gpudiff.backends import to_host
+from gpudiff.backends.sparse import holding, sparse_side
 from gpudiff.expression import shares
 from gpudiff.expression.blocks import Block
 from gpudiff.expression.ordering import Ordered
@@ -30,8 +31,9 @@ def describe(block: Block) -> dict[str, NDArray[np.generic]]:
     sizes = sides.sum(axis=0) if block.present is None else block.present @ sides
     sizes = np.broadcast_to(sizes, (len(block.scores), 2))
     if block.rows.sizes is not None:
-        difference = backend.asarray(values @ to_host(weights)[0])
-        totals, detected = values @ sides, (values != 0) @ sides
+        near = sparse_side(backend).asarray
+        difference, there = backend.asarray(values @ near(weights[0, :])), near(sides)
+        totals, detected = (to_host(x @ there) for x in (values, holding(values, values.data != 0)))
     else:
         values = values if block.present is None else zero_missing(values)
         difference, there = xp.vecdot(values, weights), backend.asarray(sides)

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from gpudiff._core.arrays import Array, take_rows, tie_bounds
 from gpudiff.backends import Backend
 from gpudiff.backends.screen_pools import RESIDUAL_BITS
+from gpudiff.backends.sparse import for_each_stored, padded, sparse_side
 from gpudiff.study.regression import Regression
 from gpudiff.study.weights import Model
 
@@ -121,45 +122,16 @@ def order_dense(
 
 
 def order_sparse(rows: Any, model: Model, backend: Backend) -> Ordered:
-    """Sort the rows of a CSR matrix with no missing values, after their strata's means."""
-    xp, strata = backend.xp, model.nuisance.strata
-    n_features, n_strata = rows.shape[0], len(model.nuisance.sizes)
-    stored = np.diff(rows.indptr)
-    listed = np.arange(max(1, stored.max())) < stored[:, None]
-    values, samples = np.full(listed.shape, -np.inf), np.zeros(listed.shape, np.int32)
-    values[listed], samples[listed] = rows.data, rows.indices
-
-    runs = 2 * strata + model.sides
-    stand_ins = np.zeros(2 * n_strata, np.int32)
-    stand_ins[runs] = np.arange(len(runs))
-    keys = np.repeat(2 * n_strata * np.arange(n_features), stored) + runs[rows.indices]
-
-    def by_run(weights: Any = None) -> NDArray[Any]:
-        return np.bincount(keys, weights, 2 * n_strata * n_features).reshape(n_features, -1, 2)
-
-    zeros = np.bincount(runs, minlength=2 * n_strata).reshape(-1, 2) - by_run()
-    has_zeros, levels = zeros.any(axis=2), np.zeros((n_features, n_strata))
-    if n_strata > 1:
-        floors = np.where(has_zeros.any(axis=1, keepdims=True), 0.0, np.inf)
-        lowest = np.minimum(np.where(listed, values, np.inf).min(axis=1, keepdims=True), floors)
-        ranges = np.maximum(values.max(axis=1, keepdims=True), -floors) - lowest
-        levels = -by_run(rows.data).sum(axis=2) / model.nuisance.sizes
-        values = _rounded(values + take_rows(levels, strata[samples]), ranges)
-        levels = _rounded(levels, ranges)
-    parts = [(values, samples)]
-    if echoing := n_strata > 1 or bool((rows.data < 0).any()):
-        echoes = take_rows(np.where(has_zeros, levels, -np.inf), strata[samples])
-        parts.append((np.where(listed, echoes, -np.inf), samples))
-    levels = np.where(zeros > 0, levels[:, :, None], -np.inf).reshape(n_features, -1)
-    parts.append((levels, np.broadcast_to(stand_ins, levels.shape)))
-
-    values, samples = (backend.asarray(np.hstack(each)) for each in zip(*parts, strict=True))
+    """Sort CSR rows with no missing values, after their strata's means."""
+    xp, n_strata = backend.xp, len(model.nuisance.sizes)
+    *steps, zeros, n_listed, echoing = _unsorted_steps(rows, model, sparse_side(backend))
+    values, samples = map(backend.asarray, steps)
     lengths = xp.astype(xp.count_nonzero(values > -xp.inf, axis=1), xp.int32)
     order = xp.argsort(-values, axis=1, stable=False)[:, : int(xp.max(lengths))]
     values = take_rows(values, order)
     inside, run = values > -xp.inf, order - (samples.shape[1] - 2 * n_strata)
-    own = xp.astype(inside & (order < listed.shape[1]), xp.float64)
-    zeros = backend.asarray(zeros.reshape(n_features, -1), xp.float64)
+    own = xp.astype(inside & (order < n_listed), xp.float64)
+    zeros = backend.asarray(zeros, xp.float64)
     sizes = xp.where(run < 0, own, take_rows(zeros, xp.maximum(run, 0)))
     signs = (
         xp.astype(xp.where(inside & (run < 0), 2 * own - 1, 0.0), xp.float32) if echoing else None
@@ -167,6 +139,45 @@ def order_sparse(rows: Any, model: Model, backend: Backend) -> Ordered:
     return Ordered(
         xp.where(inside, values, xp.nan), take_rows(samples, order), lengths, sizes, signs
     )
+
+
+def _unsorted_steps(
+    rows: Any, model: Model, backend: Backend
+) -> tuple[Array, Array, Array, int, bool]:
+    """List the stored values, any echoes, and the runs of zeros, padded with minus infinity.
+
+    Return their values and samples, the runs' sizes, the first part's width, and whether it echoes.
+    """
+    xp, strata = backend.xp, backend.asarray(model.nuisance.strata)
+    n_features, n_strata = rows.shape[0], len(model.nuisance.sizes)
+    listed, values, samples = padded(rows, -np.inf)
+
+    runs = 2 * model.nuisance.strata + model.sides
+    stand_ins = np.zeros(2 * n_strata, np.int32)
+    stand_ins[runs] = np.arange(len(runs))
+    keys = for_each_stored(2 * n_strata * np.arange(n_features), rows)
+    keys += backend.asarray(runs)[rows.indices]
+
+    def by_run(weights: Array = None) -> Array:
+        return backend.bincount(keys, 2 * n_strata * n_features, weights).reshape(n_features, -1, 2)
+
+    zeros = backend.asarray(np.bincount(runs, minlength=2 * n_strata).reshape(-1, 2)) - by_run()
+    has_zeros, levels = xp.any(zeros, axis=2), xp.zeros((n_features, n_strata))
+    if n_strata > 1:
+        floors = xp.where(xp.any(has_zeros, axis=1, keepdims=True), 0.0, xp.inf)
+        lowest = xp.minimum(xp.min(xp.where(listed, values, xp.inf), axis=1, keepdims=True), floors)
+        ranges = xp.maximum(xp.max(values, axis=1, keepdims=True), -floors) - lowest
+        levels = -xp.sum(by_run(rows.data), axis=2) / backend.asarray(model.nuisance.sizes)
+        values = _rounded(values + take_rows(levels, strata[samples]), ranges)
+        levels = _rounded(levels, ranges)
+    parts = [(values, samples)]
+    if echoing := n_strata > 1 or bool(xp.any(rows.data < 0)):
+        echoes = take_rows(xp.where(has_zeros, levels, -xp.inf), strata[samples])
+        parts.append((xp.where(listed, echoes, -xp.inf), samples))
+    levels = xp.where(zeros > 0, levels[:, :, None], -xp.inf).reshape(n_features, -1)
+    parts.append((levels, xp.broadcast_to(backend.asarray(stand_ins), levels.shape)))
+    values, samples = (xp.concat(each, axis=1) for each in zip(*parts, strict=True))
+    return values, samples, zeros.reshape(n_features, -1), listed.shape[1], echoing
 
 
 def _rounded(residuals: Array, ranges: Array) -> Array:

@@ -6,8 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from gpudiff._core.arrays import spans
-from gpudiff.backends import Backend, Capacity
+from gpudiff.backends import Capacity, to_host
 from gpudiff.expression.statistics import STATISTICS
+from gpudiff.preparation.views import at_home
 from gpudiff.study import Matrix, Study
 from gpudiff.study.matrix import Indices
 from gpudiff.study.weights import Model
@@ -96,11 +97,12 @@ class Scan:
     @cached_property
     def _incomplete(self) -> np.ndarray:
         """Which features have missing values, where covariates make that matter."""
-        matrix, host = self.study.matrix, Backend.on_host()
+        matrix = self.study.matrix
         incomplete = np.zeros(len(matrix.features), dtype=bool)
         if len(self.model.nuisance.covariates) and (not matrix.sparse or matrix.stores_nan()):
-            size = max(1, host.capacity.max_entries // len(matrix.samples))
-            for part in spans(len(incomplete), size):
-                values = matrix.dense(np.arange(part.start, part.stop), host)
-                incomplete[part] = np.isnan(values).any(axis=1)
+            with at_home(matrix) as home:
+                size = max(1, home.capacity.max_entries // len(matrix.samples))
+                for part in spans(len(incomplete), size):
+                    values = matrix.dense(np.arange(part.start, part.stop), home)
+                    incomplete[part] = to_host(home.xp.any(home.xp.isnan(values), axis=1))
         return incomplete

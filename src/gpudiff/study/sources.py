@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gpudiff.backends.sparse import CardRows
 from gpudiff.errors import InputError, some_of
 from gpudiff.study.backed import BandedRows, SpilledRows
 from gpudiff.study.matrix import Matrix, is_sparse
@@ -61,8 +62,8 @@ def array_matrix(
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(np.float64), np.nan)
     if type(values).__module__.startswith("cupyx.scipy.sparse"):
-        values = values.get()  # Sparse rows are laid out on the host.
-    if is_sparse(values):
+        values, transposed = CardRows.of_cupy(values, transposed), False
+    elif is_sparse(values):
         values, transposed = (values.T if transposed else values).tocsr(), False
     elif hasattr(values, "to_memory"):  # AnnData's sparse matrix on disk
         values, transposed = SpilledRows.of_file(values, transposed), False

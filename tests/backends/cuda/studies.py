@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from backends.cuda import pretend_cupy
 
 from gpudiff.backends import Backend
 
@@ -17,8 +18,19 @@ COUNTS = RNG.poisson(np.exp(SMOOTH / 2)).astype(np.int32)
 COVARIATES = pd.DataFrame({"age": RNG.normal(size=48), "site": list("xy") * 24})
 
 
-def same_distributions(found, expected):
-    found, expected = (x.set_index("feature").sort_index() for x in (found, expected))
+def sparse_on(card, matrix):
+    """Copy a SciPy matrix to CuPy's, or to the stand-in's."""
+    with card.activate():
+        if card.xp.ndarray is pretend_cupy.ndarray:
+            return pretend_cupy.csr_matrix(matrix)
+        from cupyx.scipy import sparse
+
+        return getattr(sparse, f"{matrix.format}_matrix")(matrix)
+
+
+def same_features(found, expected):
+    keys = [x for x in ("subset", "group", "feature") if x in expected]
+    found, expected = (x.set_index(keys).sort_index() for x in (found, expected))
     pd.testing.assert_frame_equal(found, expected, rtol=1e-5, atol=1e-9)
 
 

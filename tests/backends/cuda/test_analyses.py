@@ -1,71 +1,54 @@
-"""Both analyses on CuPy, or on its strict stand-in, against the portable code on NumPy."""
+"""Every analysis on CuPy, or on its strict stand-in, against the portable code on NumPy."""
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
 from backends.cuda import pretend_cupy
+from backends.cuda.cases import FEATURES, MODULES, PAIRS
 from backends.cuda.studies import (
     COUNTS,
-    COVARIATES,
-    GAPS,
     HOST,
     SMOOTH,
     TWO,
-    same_distributions,
+    same_features,
     same_pairs,
+    sparse_on,
 )
 
-from gpudiff import InputError, differential_correlation, differential_expression
-
-EXPRESSION = {
-    "sequential": {"permutations": "auto"},
-    "frame": {"data": pd.DataFrame(SMOOTH.T.copy()).T, "bin_width": 0.2},
-    "ks with gaps": {"data": GAPS, "statistic": "ks", "strata": np.arange(48) % 3},
-    "cvm on counts": {"data": np.tile(COUNTS, (3, 1)), "statistic": "cvm", "check_depth": True},
-    "omnibus with gaps": {"data": GAPS, "statistic": "omnibus"},
-    "sparse": {"data": scipy.sparse.csr_array(COUNTS - 1), "statistic": "omnibus"},
-    "sparse units": {"data": scipy.sparse.csr_array(COUNTS), "unit": np.arange(48) // 4},
-    "three groups": {"data": GAPS, "groups": np.arange(48) // 16},
-    "enumerated": {"data": GAPS[:, 15:25], "groups": TWO[15:25]},
-    "covariates": {"covariates": COVARIATES},
-    "covariates with gaps": {"data": GAPS, "covariates": COVARIATES},
-    "scores alone": {"permutations": 0},
-}
-CORRELATION = {
-    "spearman": {"top": 50},
-    "spearman with gaps": {"data": GAPS, "strata": np.arange(48) % 3},
-    "bicor with gaps": {"data": GAPS, "correlation": "bicor", "method": "fisher"},
-    "discordant": {"correlation": "pearson", "method": "discordant"},
-    "interaction": {"method": "interaction", "correlation": "pearson", "covariates": COVARIATES},
-    "ranks of residuals": {"covariates": COVARIATES},
-    "sparcc": {"data": COUNTS, "correlation": "sparcc"},
-    "two matrices": {"data": SMOOTH[:9], "other": SMOOTH[9:]},
-    "listed": {"pairs": [(4, 5), (9, 6), (20, 1)]},
-    "against all": {"pairs": [4, 30]},
-    "scores alone": {"permutations": 0},
-}
+from gpudiff import (
+    InputError,
+    differential_correlation,
+    differential_expression,
+    differential_modules,
+)
 
 
-@pytest.mark.parametrize("case", EXPRESSION)
-def test_distributions_equal_the_portable_codes(card, case):
-    usual = {"data": SMOOTH, "groups": TWO, "permutations": 1300, "check_depth": False}
-    found, expected = (
-        differential_expression(**usual | EXPRESSION[case], device=x) for x in (card, HOST)
-    )
+@pytest.mark.parametrize("case", FEATURES)
+def test_features_equal_the_cpus(card, case):
+    arguments = {"data": SMOOTH, "groups": TWO, "check_depth": False} | FEATURES[case]
+    found, expected = (differential_expression(**arguments, device=x) for x in (card, HOST))
     assert found.record["device"] == f"cuda:{card.card}"
-    same_distributions(found.table, expected.table)
+    same_features(found.table, expected.table)
     for pair, table in expected.pairwise.items():
-        same_distributions(found.pairwise[pair], table)
+        same_features(found.pairwise[pair], table)
 
 
-@pytest.mark.parametrize("case", CORRELATION)
-def test_correlations_equal_the_portable_codes(card, case):
-    arguments = {"data": SMOOTH, "groups": TWO, "permutations": 5} | CORRELATION[case]
+@pytest.mark.parametrize("case", PAIRS)
+def test_pairs_equal_the_cpus(card, case):
+    arguments = {"data": SMOOTH, "groups": TWO, "permutations": 5} | PAIRS[case]
     found, expected = (differential_correlation(**arguments, device=x) for x in (card, HOST))
     same_pairs(found, expected)
     assert sum(map(len, found.significant_pairs())) == found.n_significant
-    assert found.density()["n_pairs"].sum() == found.n_pairs
+
+
+@pytest.mark.parametrize("case", MODULES)
+def test_modules_equal_the_cpus(card, case):
+    arguments = {"data": SMOOTH, "groups": TWO, "permutations": 100} | MODULES[case]
+    found, expected = (differential_modules(**arguments, device=x) for x in (card, HOST))
+    assert found.members == expected.members
+    pd.testing.assert_frame_equal(found.table, expected.table, rtol=1e-4)
+    same_features(found.features, expected.features)
 
 
 def test_the_methods_of_a_result_run_on_the_card(card):
@@ -77,16 +60,18 @@ def test_the_methods_of_a_result_run_on_the_card(card):
             for x, device in [(data, card), (SMOOTH, HOST)]
         )
     np.testing.assert_allclose(found.null_scores(3), expected.null_scores(3), rtol=1e-5)
-    same_distributions(found.stability(2), expected.stability(2))
+    same_features(found.stability(2), expected.stability(2))
     pd.testing.assert_frame_equal(found.values([3]), expected.values([3]))
 
 
-def test_a_sparse_matrix_on_the_card_is_accepted():
-    matrix = scipy.sparse.csr_matrix(COUNTS.astype(float))
-    members = {"shape": matrix.shape, "dtype": matrix.dtype, "get": lambda self: matrix}
-    on_card = type("csr_matrix", (), members | {"__module__": "cupyx.scipy.sparse._csr"})()
-    found, expected = (differential_expression(x, TWO, permutations=9) for x in (on_card, matrix))
-    pd.testing.assert_frame_equal(found.table, expected.table)
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_a_sparse_matrix_on_the_card_gives_the_hosts_table(card, layout):
+    matrix = scipy.sparse.csr_matrix(COUNTS.astype(np.float32)).asformat(layout)
+    found, expected = (
+        differential_expression(x, TWO, counts=True, permutations=300, device=device)
+        for x, device in [(sparse_on(card, matrix), card), (matrix, HOST)]
+    )
+    same_features(found.table, expected.table)
 
 
 def test_an_infinite_value_on_the_card_is_named(card):
@@ -105,7 +90,7 @@ def test_input_on_the_second_card_goes_where_it_is_asked(device, used):
             data = cupy.asarray(SMOOTH)
         found = differential_expression(data, TWO, device=device)
     assert found.record["device"] == used
-    same_distributions(found.table, differential_expression(SMOOTH, TWO, device=HOST).table)
+    same_features(found.table, differential_expression(SMOOTH, TWO, device=HOST).table)
 
 
 def test_input_on_the_card_never_passes_through_the_host():

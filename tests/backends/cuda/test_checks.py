@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 from backends.cuda import pretend_cupy
-from backends.cuda.studies import HOST, SMOOTH, TWO, same_distributions, same_pairs
+from backends.cuda.studies import HOST, SMOOTH, TWO, same_features, same_pairs
 
 from gpudiff import differential_correlation, differential_expression
 
@@ -41,7 +41,7 @@ def test_a_faulty_kernel_gives_way_to_the_portable_code(fault):
             assert found.record["device"] == f"cuda:0 (portable {kernel} code)"
     expected = analysis(SMOOTH, TWO, permutations=3, device=HOST)
     if kernel == "scan":
-        same_distributions(found.table, expected.table)
+        same_features(found.table, expected.table)
     else:
         same_pairs(found, expected)
 
@@ -53,7 +53,7 @@ def test_the_portable_code_on_a_card_counts_exceedances():
     ):
         found = differential_expression(SMOOTH, np.arange(48) // 16, permutations=300)
     expected = differential_expression(SMOOTH, np.arange(48) // 16, permutations=300, device=HOST)
-    same_distributions(found.table, expected.table)
+    same_features(found.table, expected.table)
 
 
 def test_a_kernel_is_checked_once():

@@ -3,10 +3,10 @@
 from functools import cache
 
 from gpudiff._core.arrays import Array, spans
-from gpudiff.backends.cuda.emit import device_function
-from gpudiff.backends.cuda.kernel import Kernel, blocks_for
+from gpudiff.backends.cuda.emit import device_function, fold_functions
+from gpudiff.backends.cuda.kernel import STEPS_PER_LAUNCH, Kernel, blocks_for
 from gpudiff.backends.portable import Backend
-from gpudiff.backends.programs import fold_programs, label_programs
+from gpudiff.backends.programs import label_programs
 from gpudiff.backends.scan import NO_SCORE, Fold, Walks
 from gpudiff.backends.shuffle import Shuffle
 from gpudiff.backends.tracing import Tracer
@@ -15,7 +15,6 @@ from gpudiff.backends.weights import Weighing
 _LANES = 4
 _SLAB = 32 * _LANES  # The permutations of one warp.
 _MAX_SLABS = 2**15
-_STEPS_PER_LAUNCH = 2**36  # A card that also drives a display stops a kernel that takes seconds.
 _TEMPORARIES = 8  # A launch's weights, or scores, get the room of this many float32 temporaries.
 
 
@@ -36,15 +35,8 @@ def weigh_kernel() -> Kernel:
 @cache
 def walk_kernel(fold: Fold, signed: bool) -> Kernel:
     """The kernel of one statistic."""
-    programs, n = fold_programs(Tracer, fold), fold.channels
-    functions = [
-        device_function("step", programs["step"], n, n),
-        device_function("merge", programs["merge"], n, n),
-        device_function("finish", programs["finish"], n),
-    ]
-    return Kernel.load(
-        "walk_features", functions, fuse=True, LANES=_LANES, CHANNELS=n, SIGNED=signed
-    )
+    constants = {"LANES": _LANES, "CHANNELS": fold.channels, "SIGNED": signed}
+    return Kernel.load("walk_features", fold_functions(fold), fuse=True, **constants)
 
 
 def null_scores(
@@ -194,4 +186,4 @@ def _batch(backend: Backend, walks: Walks, n_features: int) -> int:
     if fitting < _SLAB:
         return max(1, fitting // _LANES) * _LANES
     steps: int = n_features * walks.rows.shape[1]
-    return max(1, min(fitting // _SLAB, _STEPS_PER_LAUNCH // steps // _SLAB, _MAX_SLABS)) * _SLAB
+    return max(1, min(fitting // _SLAB, STEPS_PER_LAUNCH // steps // _SLAB, _MAX_SLABS)) * _SLAB

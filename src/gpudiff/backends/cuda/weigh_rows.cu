@@ -33,20 +33,21 @@ extern "C" __global__ void __launch_bounds__(THREADS) weigh_rows(
   numbers += (pattern * n_contrasts + contrast) * n_terms;
   basis += pattern * n_covariates * n_rows;
 
+  const auto predictor = [&](long long row) {
+    const float label = labels[(long long)slots[row] * width];
+    float x = 0.0f;
+    for (int term = 0; term < n_terms; ++term) place(label, groups[term], numbers[term], x, &x);
+    return x;
+  };
   double sum_of_squares = 0;
   for (int stratum = 0; stratum < n_strata; ++stratum) {
     const long long first = edges[stratum], last = edges[stratum + 1];
     double total = 0;
-    for (long long row = first; row < last; ++row) {
-      const float label = labels[(long long)slots[row] * width];
-      float x = 0.0f;
-      for (int term = 0; term < n_terms; ++term) place(label, groups[term], numbers[term], x, &x);
-      weights[row * width] = x;
-      total += x;
-    }
+    for (long long row = first; row < last; ++row) total += predictor(row);
     const float mean = total / (double)(last - first);
+    // Reading a label again moves an eighth of the bytes that storing and reloading x would.
     for (long long row = first; row < last; ++row) {
-      const float x = weights[row * width] -= mean;
+      const float x = weights[row * width] = predictor(row) - mean;
       sum_of_squares += x * x;
     }
   }

@@ -10,6 +10,7 @@ from array_api_compat import array_namespace
 
 from gpudiff._core.arrays import Array, count_present, look_up, take_rows
 from gpudiff.backends import Backend
+from gpudiff.backends.sparse import padded
 from gpudiff.study.design import Codes
 
 # Ranks this coarse keep 99.9% of their variance.
@@ -55,17 +56,14 @@ def count_bins(bins: Array, slots: Array, n_slots: int, backend: Backend) -> Arr
 def sparse_histograms(rows: Any, of_sample: Codes, backend: Backend) -> Array:
     """Count the rows of a CSR matrix, at a cost that follows its stored values."""
     xp, sizes = backend.xp, np.bincount(of_sample)
-    stored = np.diff(rows.indptr)
-    listed = np.arange(max(stored.max(), 1)) < stored[:, None]
-    values, cells = np.zeros(listed.shape), np.zeros(listed.shape, np.intp)
-    values[listed], cells[listed] = rows.data, rows.indices
+    _, values, cells = padded(rows, 0.0)
     values = backend.asarray(values)
     slots = look_up(backend.asarray(of_sample), backend.asarray(cells))
     edges = bin_edges(values)
     counts = count_bins(find_bins(values, edges), slots, len(sizes), backend)
     # The padding was counted as zeros, which this takes back as it adds the true ones.
     seen = xp.sum(counts, axis=2)
-    if np.isnan(rows.data).any():
+    if xp.any(xp.isnan(values)):
         gaps = xp.astype(~xp.isnan(values), xp.int8)
         seen = seen + count_bins(gaps, slots, len(sizes), backend)[..., 0]
     zero_bin = xp.count_nonzero(edges < 0, axis=1)[:, None, None]

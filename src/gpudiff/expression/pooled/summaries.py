@@ -36,7 +36,9 @@ def summarise(matrix: Matrix, rows: Indices, layout: Layout, backend: Backend) -
     """Read some features, and summarise each slot."""
     xp = backend.xp
     if layout.ranked and matrix.sparse and layout.within is None:
-        return _of_ranks(sparse_histograms(matrix.compressed(rows), layout.of_sample, backend))[0]
+        return _of_ranks(
+            sparse_histograms(matrix.compressed(rows, backend), layout.of_sample, backend)
+        )[0]
     values = matrix.dense(rows, backend)
     if layout.ranked:
         bins = find_bins(values, bin_edges(values))
@@ -54,7 +56,9 @@ def summarise(matrix: Matrix, rows: Indices, layout: Layout, backend: Backend) -
         lowest = xp.min(xp.where(xp.isnan(values), xp.inf, values), axis=1, keepdims=True)
         cells = (values - lowest)[:, None, :]
         if xp.any(cells > _LARGEST):
-            raise InputError(f"Values over {_LARGEST:g} apart overflow a variance. Take their logs.")
+            raise InputError(
+                f"Values over {_LARGEST:g} apart overflow a variance. Take their logs."
+            )
         sizes = _slot_sums(_present(values), layout, backend)
         means = (
             _slot_sums(zero_missing(cells), layout, backend) / xp.maximum(sizes, 1.0)[:, None, :]

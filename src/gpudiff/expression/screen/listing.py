@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gpudiff._core.arrays import Array, look_up, spans
 from gpudiff.backends import Backend, to_host
 from gpudiff.backends.screen_pools import Entries
+from gpudiff.backends.sparse import for_each_stored, sparse_side
 from gpudiff.expression.screen.plan import Screen
 from gpudiff.study import Matrix
 from gpudiff.study.design import Codes
@@ -40,10 +41,10 @@ def listings(
 ) -> Iterator[Listing]:
     """List some features. If given, only the `used` (features, all groups) are listed."""
     if matrix.sparse:
-        block = matrix.compressed(rows)
-        if not (block.data < 0).any():
+        block = matrix.compressed(rows, backend)
+        if not sparse_side(backend).xp.any(block.data < 0):
             block.eliminate_zeros()
-            features = np.repeat(np.arange(len(rows), dtype=np.int32), np.diff(block.indptr))
+            features = for_each_stored(np.arange(len(rows), dtype=np.int32), block)
             values, features, samples = map(backend.asarray, (block.data, features, block.indices))
             yield _listing(screen, slice(0, len(rows)), values, features, samples, used, backend)
             return

@@ -56,8 +56,8 @@ def resample(study: Study, rng: np.random.Generator) -> Study:
             slots.strata
         ]
     else:
-        cells = pd.Series(copies).groupby([slots.strata, slots.labels * (not trend)]).indices
-        for members in cells.values():
+        alike = pd.Series(copies).groupby([slots.strata, slots.labels * (not trend)]).indices
+        for members in alike.values():
             np.add.at(copies, rng.choice(members, len(members)), 1)
     samples = np.repeat(np.arange(len(slots.of_sample)), copies[slots.of_sample])
     units = slots.of_sample if study.design.units is None else study.design.units

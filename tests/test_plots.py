@@ -162,9 +162,9 @@ def test_the_density_covers_all_pairs_whatever_top_is(ax, method):
 def test_the_class_matrix_has_the_reference_group_in_rows(ax):
     result = examples.pairs(method="discordant", components=5)
     plots.class_matrix(result, ax=ax)
-    cells = {text.get_position(): text.get_text() for text in ax.texts}
+    fields = {text.get_position(): text.get_text() for text in ax.texts}
     for (row, column), share in np.ndenumerate(result.model.proportions):
-        assert float(cells[column + 0.5, row + 0.5].strip("<%")) == pytest.approx(
+        assert float(fields[column + 0.5, row + 0.5].strip("<%")) == pytest.approx(
             100 * share, abs=0.1
         )
     assert ax.get_ylabel() == "Class in control"

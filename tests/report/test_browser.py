@@ -20,7 +20,7 @@ import gpudiff
 from gpudiff import plots
 from gpudiff.io import write_table
 from gpudiff.plots.names import shorten_all
-from gpudiff.report import distributions, write_report
+from gpudiff.report import expression, write_report
 from gpudiff.report.sources import Sources
 
 NAMES = [*examples.HOSTILE, "=1+1", "two words, one name", "-1.5"]
@@ -191,7 +191,7 @@ def test_print_keeps_every_column_whole_and_repeats_the_header(visit, paper):
     pages = pypdfium2.PdfDocument(tab.pdf(paper))
     within_margins = (x.get_textpage().get_text_bounded(20, 0, x.get_width() - 20) for x in pages)
     texts = ["".join(text.split()) for text in within_margins]
-    halves = distributions.content(result_of("screen"), Sources()).tables["main"].printed
+    halves = expression.content(result_of("screen"), Sources()).tables["main"].printed
     assert {*halves[0], *halves[1]} == row.keys()
     for columns in halves:
         assert any("".join(row[name] for name in columns) in text for text in texts)

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import gpudiff
-from gpudiff.report import cells, distributions, pairs, render
+from gpudiff.report import correlation, expression, render, values
 from gpudiff.report.encodings import DISTRIBUTIONS, SAMPLES
 from gpudiff.report.packing import rounded
 from gpudiff.report.sources import Sources
@@ -24,17 +24,17 @@ from gpudiff.report.tables import page_table
 VALUES = st.one_of(st.floats(-1e6, 1e6, width=32), st.just(0.0), st.just(np.nan))
 
 
-def points_of(cell, at):
-    steps = cell["codes"][at][: cell["others"][at].item()]
-    return cell["low"][at] + cell["step"][at] * steps.cumsum()
+def points_of(store, at):
+    steps = store["codes"][at][: store["others"][at].item()]
+    return store["low"][at] + store["step"][at] * steps.cumsum()
 
 
 @given(arrays(float, (1, 12), elements=VALUES))
 def test_a_small_group_is_held_whole_to_a_pixel(x):
-    cell = DISTRIBUTIONS.encode(x, 12)
+    store = DISTRIBUTIONS.encode(x, 12)
     others = np.sort(x[(x != 0) & ~np.isnan(x)])
-    assert cell["zeros"][0] == (x == 0).sum()
-    assert_allclose(points_of(cell, 0), others, 1e-6, np.ptp(others) / 450 if len(others) else 0)
+    assert store["zeros"][0] == (x == 0).sum()
+    assert_allclose(points_of(store, 0), others, 1e-6, np.ptp(others) / 450 if len(others) else 0)
 
 
 def test_a_large_group_is_held_as_quantiles_and_counts_stay_whole():
@@ -45,8 +45,8 @@ def test_a_large_group_is_held_as_quantiles_and_counts_stay_whole():
 
 def test_a_scatters_samples_keep_their_partners_and_lose_their_order():
     x = np.array([np.arange(100.0), -np.arange(100.0)])
-    cell = SAMPLES.encode(x, 40)
-    a, b = cell["low"][:, None] + cell["codes"]
+    store = SAMPLES.encode(x, 40)
+    a, b = store["low"][:, None] + store["codes"]
     assert (a == -b).all()
     assert len(set(a)) == 40
     assert (np.diff(a) < 0).any()
@@ -59,37 +59,37 @@ def test_rounding_keeps_far_tails_and_missing_values():
 
 @pytest.mark.parametrize("reference", ["control", "rest"])
 def test_each_row_of_a_long_sparse_table_finds_its_own_samples(reference, monkeypatch):
-    monkeypatch.setattr(cells, "_BLOCK_VALUES", 500)
+    monkeypatch.setattr(values, "_BLOCK_VALUES", 500)
     data, sheet = examples.tissues()
     x, treatment, tissue = data.to_numpy()[:20], *sheet.to_numpy().T
     result = gpudiff.differential_expression(
         sparse.csr_array(x), treatment, reference=reference, by=tissue, permutations=20
     )
-    held = cells.read_cells(result, result.table, ["feature"], DISTRIBUTIONS)
+    held = values.read_values(result, result.table, ["feature"], DISTRIBUTIONS)
     for row, part, (end,) in zip(
         result.table.itertuples(), held["part"], held["ends"], strict=True
     ):
         own = treatment == row.group
         sides = ~own if reference == "rest" else treatment == reference, own
         for number, side in zip(held["parts"][part], sides, strict=True):
-            cell = held["cells"][number]
-            points = points_of(cell, cell["features"].tolist().index(end))
+            store = held["groups"][number]
+            points = points_of(store, store["features"].tolist().index(end))
             assert_allclose(
                 points, np.sort(x[row.feature, side & (tissue == row.subset)]), atol=0.02
             )
 
 
 def test_past_its_budget_a_page_draws_the_first_rows_and_says_so(monkeypatch):
-    monkeypatch.setattr(cells, "_MOST_POINTS", 2 * 12 * 10)
+    monkeypatch.setattr(values, "_MOST_POINTS", 2 * 12 * 10)
     assert "for the first 10 rows, the share of zeros and up to 12 quantiles" in " ".join(
         render(examples.genes()).split()
     )
 
 
 def test_a_feature_left_off_the_page_is_traced_to_the_file(monkeypatch):
-    monkeypatch.setattr(distributions, "MOST_ROWS", 5)
+    monkeypatch.setattr(expression, "MOST_ROWS", 5)
     result = examples.genes()
-    table = distributions.content(result, Sources({"table": "genes.tsv"})).tables["main"]
+    table = expression.content(result, Sources({"table": "genes.tsv"})).tables["main"]
     reasons = {name: reason for reason, names in table.absent.items() for name in names}
     assert reasons.keys() == set(result.table["feature"][5:])
     assert re.fullmatch("significant, .* genes.tsv", reasons[result.table["feature"][5]])
@@ -99,9 +99,9 @@ def test_a_feature_left_off_the_page_is_traced_to_the_file(monkeypatch):
 def test_of_too_many_pairs_the_largest_hub_keeps_all_of_its_own(monkeypatch):
     result = examples.pairs(top=1)
     hub, n_pairs = result.hubs.loc[0, ["feature", "n_pairs"]]
-    monkeypatch.setattr(pairs, "_BEST_PAIRS", 3)
-    monkeypatch.setattr(pairs, "_HUB_PAIRS", n_pairs)
-    held = pairs.content(result, Sources()).tables["main"].frame
+    monkeypatch.setattr(correlation, "_BEST_PAIRS", 3)
+    monkeypatch.setattr(correlation, "_HUB_PAIRS", n_pairs)
+    held = correlation.content(result, Sources()).tables["main"].frame
     assert (held[["feature_a", "feature_b"]] == hub).to_numpy().sum() == n_pairs
     assert n_pairs <= len(held) <= n_pairs + 3 < result.n_significant
 

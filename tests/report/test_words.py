@@ -9,7 +9,7 @@ from markupsafe import Markup
 import gpudiff
 from gpudiff import InputError
 from gpudiff._core.notes import worded
-from gpudiff.report import distributions, render, write_report
+from gpudiff.report import expression, render, write_report
 from gpudiff.report.sources import Sources
 
 SETS = {"<u>planted</u>": examples.HOSTILE, "quiet": ["g30", "g31"]}
@@ -31,7 +31,6 @@ def test_the_page_on_distributions_states_the_findings_and_methods(folder):
     text = words((folder / "genes.html").read_text("utf-8"))
     assert f"{examples.genes(True).n_significant} of 60 tested features are distributed" in text
     assert r"$\y$ (60 samples) and _<i>case</i> (60 samples)" in text
-    assert "1 of 2 gene sets are over-represented" in text
     for source in "Nabavi S", "Besag J", "Benjamini Y":
         assert source in text
 
@@ -151,7 +150,7 @@ def test_an_empty_section_is_one_sentence():
 
 def test_the_pairs_of_groups_add_up_to_the_findings_and_their_own_counts_are_explained():
     result = examples.eight_groups()
-    table = distributions.content(result, Sources()).tables["pairwise"].frame
+    table = expression.content(result, Sources()).tables["pairwise"].frame
     assert table["largest_for"].sum() == result.n_significant > 0
     assert "a separate test of just those two groups" in words(render(result))
 
@@ -164,7 +163,7 @@ def test_a_long_table_lists_what_could_not_be_tested():
     )
     page = render(result)
     assert "by treatment: drug, sham against control, within each tissue</title>" in page
-    table = distributions.content(result, Sources()).tables["comparisons"].frame
+    table = expression.content(result, Sources()).tables["comparisons"].frame
     called = result.part("drug", subset="liver").n_significant
     assert table.iloc[0, :5].tolist() == ["liver", "drug", 20, 60, called]
     assert set(table.query("note != ''")["subset"]) == {"kidney", "skin"}

@@ -1,15 +1,20 @@
 """Plots of results. Each takes a result and an optional ``ax``, and returns the axes it drew on."""
 
-from gpudiff.plots.distributions import (
+from gpudiff.plots.correlation import (
+    class_matrix,
+    correlation_density,
+    pair_scatter,
+    triangle_heatmap,
+)
+from gpudiff.plots.distributions import cdfs, densities, null_distribution
+from gpudiff.plots.expression import (
     leaders_heatmap,
     observed_vs_null,
     pvalue_histogram,
     score_vs_difference,
 )
-from gpudiff.plots.features import cdfs, densities, null_distribution
 from gpudiff.plots.hubs import hub_network
 from gpudiff.plots.modules import module_heatmap, module_network
-from gpudiff.plots.pairs import class_matrix, correlation_density, pair_scatter, triangle_heatmap
 from gpudiff.plots.volcanoes import volcano
 
 __all__ = [

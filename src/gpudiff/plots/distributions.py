@@ -1,178 +1,233 @@
-"""Plots of all the features of the result of `differential_expression`."""
+"""Plots of one feature of the result of `differential_expression`."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
-from numpy.typing import NDArray
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
 
 from gpudiff._core.fdr import Floats
-from gpudiff._core.options import whole_number
-from gpudiff._core.result import Result
 from gpudiff.errors import InputError
 from gpudiff.expression import ExpressionResult
-from gpudiff.expression.statistics import STATISTICS, Statistic
 from gpudiff.plots import style
-from gpudiff.plots.names import axis_title, labels, shorten, shorten_all
-from gpudiff.plots.parts import only_part, shown_groups
-from gpudiff.plots.style import GREY, INK, VERMILION
-from gpudiff.study.design import REST
+from gpudiff.plots.expression import leaders, score_name
+from gpudiff.plots.names import label
+from gpudiff.plots.parts import best_part, shown_groups
+from gpudiff.plots.style import BLUE, GREY, VERMILION
 
-_UPRIGHT_LETTERS = 36
-"""How many letters of groups' names fit side by side under a heat map."""
-
-
-def observed_vs_null(result: ExpressionResult, *, ax: Axes | None = None) -> Axes:
-    """Plot every feature's score against the median of its permuted scores.
-
-    Parameters
-    ----------
-    result : ExpressionResult
-    ax : Axes, optional
-    """
-    ax = _scores_against(result, "null_median", ax)
-    ax.axline((0, 0), slope=1, color=INK, linewidth=0.8, linestyle="--")
-    ax.set_xlim(left=0)
-    ax.set_xlabel("Median score under permuted labels")
-    return ax
+_MOST_BARS = 25
+_MOST_RUG_MARKS = 500
+_MOST_FILLED = 4
+_ZEROS_WIDTH, _ZEROS_GAP = 0.2, 0.06
+"""The parts of the axes' width that the bars of zeros take, and leave free beside them."""
 
 
-def score_vs_difference(result: ExpressionResult, *, ax: Axes | None = None) -> Axes:
-    """Plot every feature's score against its difference in means.
+@dataclass(frozen=True)
+class _Curve:
+    """One group's values of a feature, and how they are drawn."""
 
-    A high score with a difference near 0 is a change that a test of means would miss.
-
-    Parameters
-    ----------
-    result : ExpressionResult
-    ax : Axes, optional
-    """
-    ax = _scores_against(result, "mean_difference", ax)
-    ax.set_xlabel(axis_title(difference_name(result)))
-    return ax
+    name: str
+    values: Floats
+    look: dict[str, Any]
 
 
-def pvalue_histogram(result: ExpressionResult, *, ax: Axes | None = None) -> Axes:
-    """Plot the p-values, which are flat where nothing differs and pile up near 0 otherwise.
+def densities(
+    result: ExpressionResult, feature: Hashable | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Plot a feature's smoothed density in each group, or bars if it holds small counts.
+
+    Where a tenth of the values or more are 0, bars show each group's share of zeros, and the
+    curves show the other values. Of more than eight groups, only those with the lowest and
+    highest means are coloured.
 
     Parameters
     ----------
     result : ExpressionResult
+        Of a long table, the feature's best comparison is drawn.
+    feature : label, optional
+        By default the leading feature.
     ax : Axes, optional
     """
-    pvalues = _having(result, "pvalue")["pvalue"]
+    title, curves = _curves(result, feature)
     ax = style.open_axes(ax)
-    # Bins include their upper edge, so that the first holds the p-values of at most 0.05.
-    counts = np.bincount(np.ceil(pvalues * (20 - 1e-9)).astype(int) - 1, minlength=20)
-    ax.stairs(counts, np.linspace(0, 1, 21), fill=True, color=GREY)
-    level = ax.axhline(len(pvalues) / 20, color=INK, linewidth=0.8, linestyle="--")
-    ax.set(xlabel="p-value", ylabel="Tests" if result.contrasts else "Features", xlim=(0, 1))
-    style.legend(ax, [level], ["Expected if nothing differs"])
+    pooled = np.concatenate([curve.values for curve in curves])
+    ax.set(title=title, xlabel="Value", ylabel="Density")
+    if (pooled == pooled.round()).all() and np.ptp(pooled) < _MOST_BARS:
+        _draw_shares(ax, curves)
+    elif pooled.min() == 0 and np.mean(pooled == 0) >= style.SPARSE_ZEROS:
+        _draw_densities(ax, [_Curve(x.name, x.values[x.values != 0], x.look) for x in curves])
+        _draw_zeros(ax, curves)
+    else:
+        _draw_densities(ax, curves)
+    _name_groups(ax, curves)
     return ax
 
 
-def leaders_heatmap(result: ExpressionResult, top: int = 25, *, ax: Axes | None = None) -> Axes:
-    """Plot the leading features' standardised values, with the samples side by side by group.
+def cdfs(
+    result: ExpressionResult, feature: Hashable | None = None, *, ax: Axes | None = None
+) -> Axes:
+    """Plot a feature's cumulative distribution in each group. The area between two is their EMD.
 
     Parameters
     ----------
     result : ExpressionResult
-        Of one comparison: see `part`.
-    top : int
-        How many features. Those that rise come first, and missing values are grey.
+        Of a long table, the feature's best comparison is drawn.
+    feature : label, optional
+        By default the leading feature.
     ax : Axes, optional
     """
-    top = whole_number("top", top, 1)
+    title, curves = _curves(result, feature)
+    ax = style.open_axes(ax)
+    steps = np.unique(np.concatenate([curve.values for curve in curves]))
+    shares = [
+        np.searchsorted(np.sort(x.values), steps, "right") / (len(x.values) or np.nan)
+        for x in curves
+    ]
+    for share, curve in zip(shares, curves, strict=True):
+        ax.step(np.r_[steps[0], steps], np.r_[0, share], where="post", **curve.look)
+    if len(shares) == 2:
+        first, second = shares
+        ax.fill_between(steps, first, second, step="post", color="#E4E4E4", lw=0, rasterized=True)
+    ax.set(title=title, xlabel="Value", ylabel="Cumulative share of samples", ylim=(-0.03, 1.03))
+    _name_groups(ax, curves)
+    return ax
+
+
+def null_distribution(
+    result: ExpressionResult,
+    feature: Hashable | None = None,
+    *,
+    permutations: int = 1000,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot a feature's score against its scores under permuted labels.
+
+    Parameters
+    ----------
+    result : ExpressionResult
+        Of a long table, the feature's best comparison is drawn.
+    feature : label, optional
+        By default the leading feature.
+    permutations : int
+    ax : Axes, optional
+    """
+    result, feature, title = _chosen(result, feature)
+    null = result.null_scores(feature, permutations)
+    score = result.table.loc[result.table["feature"].isin([feature]), "score"].item()
+    ax = style.open_axes(ax)
+    counts, edges = np.histogram(null, 40, (0, max(score, null.max()) or 1))
+    handles = [ax.stairs(counts, edges, fill=True, color=GREY), ax.axvline(score, color=VERMILION)]
+    ax.set(title=title, xlabel=score_name(result), ylabel="Permutations")
+    style.legend(ax, handles, ["Permuted labels", "Real labels"])
+    return ax
+
+
+def _chosen(
+    result: ExpressionResult, feature: Hashable | None
+) -> tuple[ExpressionResult, Hashable, str]:
+    """Return the one comparison to draw, the feature, and a title that names both."""
     style.require(result, ExpressionResult)
-    result = only_part(result)
-    table = leaders(result, top)
-    values = result.values(
-        table.sort_values("mean_difference", key=np.signbit, kind="stable")["feature"]
-    )
-    scaled = values.sub(values.mean(axis=1), axis=0).div(values.std(axis=1), axis=0).to_numpy()
+    result = result.distinct
+    if feature is None:
+        feature = leaders(result, 1)["feature"].tolist()[0]
+    result.values([feature])  # It refuses an unknown or ambiguous name.
+    part, where = best_part(result, result.table[result.table["feature"].isin([feature])])
+    return part, feature, label(feature, 22 if where else 30) + (where and f" {label(where, 50)}")
+
+
+def _curves(result: ExpressionResult, feature: Hashable | None) -> tuple[str, list[_Curve]]:
+    result, feature, title = _chosen(result, feature)
+    values = result.values([feature]).to_numpy()[0]
+    if np.isnan(values).all():
+        raise InputError(f"Feature {feature!r} has no values to plot.")
     groups = shown_groups(result._study.design)
-
-    ax = style.open_axes(ax, 1.5 + 0.16 * len(values))
-    image = ax.imshow(
-        scaled[:, np.concatenate([group.members for group in groups])],
-        style.DIVERGING,
-        vmin=-2.5,
-        vmax=2.5,
-        aspect="auto",
-        interpolation="nearest",
-    )
-    edges = np.cumsum([0, *(len(group.members) for group in groups)]) - 0.5
-    for edge in edges[1:-1]:
-        ax.axvline(edge, color="black", linewidth=1.2)
-    names = labels((group.name for group in groups), 40)
-    room = _UPRIGHT_LETTERS * np.diff(edges) / np.ptp(edges)
-    upright = (np.array([*map(len, names)]) <= np.ceil(room)).all()
-    ax.set_xticks((edges[:-1] + edges[1:]) / 2, names, fontsize="small")
-    if not upright:
-        for name in ax.get_xticklabels():
-            name.set(rotation=40, ha="right", rotation_mode="anchor")
-    ax.set_yticks(range(len(values)), labels(values.index), fontsize="small")
-    style.remove_frame(ax)
-    style.colour_bar(ax, image, "Standard deviations from the mean")
-    style.keep_inside(ax)
-    return ax
+    present = [x[~np.isnan(x)] for x in (values[group.members] for group in groups)]
+    looks = _looks(present, result.record["arguments"]["trend"])
+    return title, list(map(_Curve, (group.name for group in groups), present, looks))
 
 
-def leaders(result: ExpressionResult, count: int) -> pd.DataFrame:
-    """Return the table's first tested rows, with distinct names."""
-    return _having(result, "score").head(count)
+def _looks(groups: list[Floats], ordered: bool) -> list[dict[str, Any]]:
+    """Colour each group or, if there are too many to tell apart, the lowest and the highest."""
+    if len(groups) <= len(style.GROUP_COLOURS):
+        colours = style.group_colours(len(groups), ordered)
+        dashes = ["-" if ordered or i < _MOST_FILLED else "--" for i in range(len(groups))]
+        return [{"color": x, "linestyle": y} for x, y in zip(colours, dashes, strict=True)]
+    means = [values.mean() if len(values) else np.nan for values in groups]
+    looks: list[dict[str, Any]] = [{"color": GREY, "linewidth": 0.6, "zorder": 1}] * len(groups)
+    looks[np.nanargmin(means)], looks[np.nanargmax(means)] = {"color": BLUE}, {"color": VERMILION}
+    return looks
 
 
-def difference_name(result: Result, what: str = "Difference in means") -> str:
-    """Name an axis of differences by what is subtracted from what."""
-    arguments = result.record["arguments"]
-    if arguments["trend"]:
-        return f"Slope along {shorten(result.record['variables'].get('groups', 'the groups'), 30)}"
-    first, *others = shorten_all(arguments["compare"], 18)
-    if arguments["reference"] == REST:
-        return f"{what} (each group minus the rest)"
-    if len(others) == 1:
-        return f"{what} ({others[0]} minus {first})"
-    if arguments["reference"] is None:
-        return f"{what} (leading pair of groups)"
-    return f"{what} (each group minus {first})"
+def _name_groups(ax: Axes, curves: list[_Curve]) -> None:
+    entries = [
+        (Line2D([], [], linewidth=2, **x.look), f"{label(x.name, 40)} ({len(x.values):,})")
+        for x in curves
+        if x.look["color"] != GREY
+    ]
+    if n_grey := len(curves) - len(entries):
+        entries.append((Line2D([], [], color=GREY), f"{n_grey} other groups"))
+    handles, names = zip(*entries, strict=True)
+    style.legend(ax, handles, names)
 
 
-def draw_calls(ax: Axes, x: Floats, y: Floats, called: NDArray[np.bool_], alpha: float) -> None:
-    """Draw points, with the significant ones set apart and counted."""
-    size = 3 if len(x) > 500 else 5
-    rest, calls = (
-        ax.plot(x[rows], y[rows], ".", color=colour, markersize=size, rasterized=len(x) > 500)[0]
-        for rows, colour in ((~called, GREY), (called, VERMILION))
-    )
-    names = [f"q ≤ {alpha:g} ({called.sum():,})", f"Others ({(~called).sum():,})"]
-    style.legend(ax, [calls, rest], names, markerscale=2.5)
+def _draw_shares(ax: Axes, curves: list[_Curve]) -> None:
+    width = 0.8 / len(curves)
+    for i, curve in enumerate(curves):
+        levels, counts = np.unique(curve.values, return_counts=True)
+        shares = counts / len(curve.values)
+        ax.bar(levels - 0.4 + i * width, shares, width, align="edge", color=curve.look["color"])
+    ax.locator_params("x", integer=True, min_n_ticks=1)
+    ax.set_ylabel("Share of samples")
 
 
-def statistic_of(result: ExpressionResult) -> Statistic:
-    """Return the statistic that scored a result."""
-    return STATISTICS[result.record["arguments"]["statistic"]]
+def _draw_zeros(ax: Axes, curves: list[_Curve]) -> None:
+    """Move the densities to the right of the axes, and draw the shares of zeros at the left."""
+    ax.spines["bottom"].set_bounds(*ax.get_xlim())
+    style.widen(ax, _ZEROS_WIDTH + _ZEROS_GAP, 0)
+    ax.spines["left"].set_visible(False)
+    ax.spines["right"].set_visible(True)
+    ax.yaxis.tick_right()
+    ax.yaxis.set_label_position("right")
+    ax.set_xlabel("Value, where not 0", x=(1 + _ZEROS_WIDTH + _ZEROS_GAP) / 2)
+    ax.set_ylabel("Density of the other values")
+
+    bars = style.open_axes(ax.inset_axes((0, 0, _ZEROS_WIDTH, 1)))
+    shares = [np.mean(x.values == 0) if len(x.values) else np.nan for x in curves]
+    bars.bar(range(len(curves)), shares, color=[curve.look["color"] for curve in curves])
+    bars.set(ylim=(0, 1), ylabel="Share of zeros", xticks=[(len(curves) - 1) / 2])
+    bars.set_xticklabels(["0"])
+    bars.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def score_name(result: ExpressionResult) -> str:
-    """Name an axis of scores."""
-    return f"{statistic_of(result).label} score"
-
-
-def _having(result: ExpressionResult, column: str) -> pd.DataFrame:
-    """Return the features that have a value in `column`."""
-    style.require(result, ExpressionResult)
-    table = result.distinct.table.dropna(subset=column)
-    if table.empty:
-        cause = "permutations was 0" if result.table["score"].notna().any() else "none was tested"
-        raise InputError(f"No feature has a {column} to plot: {cause}.")
-    return table
-
-
-def _scores_against(result: ExpressionResult, column: str, ax: Axes | None) -> Axes:
-    table = _having(result, column)
-    ax = style.open_axes(ax)
-    ax.set_ylabel(score_name(result))
-    x, y, qvalues = (table[name].to_numpy(float) for name in (column, "score", "qvalue"))
-    draw_calls(ax, x, y, qvalues <= result.alpha, result.alpha)
+def _draw_densities(ax: Axes, curves: list[_Curve]) -> None:
+    pooled = np.concatenate([curve.values for curve in curves])
+    span = np.ptp(pooled) or 1
+    edges = np.linspace(pooled.min() - 0.2 * span, pooled.max() + 0.2 * span, 401)
+    centres = (edges[:-1] + edges[1:]) / 2
+    # Smoothing must not suggest negative abundances.
+    shown = (edges[1:] >= 0) | (pooled.min() < 0)
+    for curve in curves:
+        density, colour = _smooth(curve.values, edges)[shown], curve.look["color"]
+        ax.plot(centres[shown], density, **curve.look)
+        if len(curves) <= _MOST_FILLED:
+            ax.fill_between(centres[shown], density, alpha=0.12, linewidth=0, color=colour)
+            if len(pooled) <= _MOST_RUG_MARKS:
+                ax.plot(curve.values, np.zeros(len(curve.values)), "|", ms=12, color=colour)
     ax.set_ylim(bottom=0)
-    return ax
+
+
+def _smooth(values: Floats, edges: Floats) -> Floats:
+    """Estimate a density from a fine histogram, with Silverman's Gaussian bandwidth."""
+    if len(values) == 0:
+        return np.full(len(edges) - 1, np.nan)
+    step = edges[1] - edges[0]
+    spread = min(values.std(), np.ptp(np.quantile(values, [0.25, 0.75])) / 1.34 or np.inf)
+    bandwidth = max(0.9 * spread * len(values) ** -0.2 / step, 3)
+    counts = np.histogram(values, edges)[0]
+    offsets = np.arange(1 - len(counts), len(counts))
+    kernel = np.exp(-0.5 * (offsets / bandwidth) ** 2) / np.sqrt(2 * np.pi)
+    density: Floats = np.convolve(counts, kernel, "valid") / (len(values) * bandwidth * step)
+    return density

@@ -13,7 +13,7 @@ from gpudiff._core.result import Result
 from gpudiff.errors import InputError
 from gpudiff.expression import ExpressionResult
 from gpudiff.plots import style
-from gpudiff.plots.distributions import difference_name, draw_calls
+from gpudiff.plots.expression import difference_name, draw_calls
 from gpudiff.plots.names import axis_title, labels
 from gpudiff.plots.parts import where
 from gpudiff.plots.style import GREY

@@ -13,7 +13,7 @@ from gpudiff.expression import ExpressionResult
 from gpudiff.gene_sets import Enrichment, GeneSets, enrich
 from gpudiff.io.export.atomic import Outputs
 from gpudiff.modules import ModuleResult
-from gpudiff.report import distributions, modules, pairs
+from gpudiff.report import correlation, expression, modules
 from gpudiff.report.page import assemble
 from gpudiff.report.sources import Files, Sources
 
@@ -58,9 +58,9 @@ def render(
     if gene_sets is not None and not isinstance(gene_sets, Enrichment):
         gene_sets = enrich(result, gene_sets)
     if isinstance(result, ExpressionResult):
-        content = distributions.content(result, sources)
+        content = expression.content(result, sources)
     elif isinstance(result, CorrelationResult):
-        content = pairs.content(result, sources)
+        content = correlation.content(result, sources)
     else:
         content = modules.content(result, sources)
     return assemble(result.distinct, content, gene_sets, sources)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpudiff._core.fdr import Floats
-from gpudiff.report.cells import Encoding
 from gpudiff.report.packing import rounded
+from gpudiff.report.values import Encoding
 
 _MISSING = 255
 """The code of a missing value. The others span a group's range, to about a pixel."""

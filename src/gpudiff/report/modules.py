@@ -11,9 +11,9 @@ from gpudiff.correlation.measures import MEASURES
 from gpudiff.modules import ModuleResult
 from gpudiff.plots.names import shorten_all
 from gpudiff.report import overview
-from gpudiff.report.cells import parts_of
 from gpudiff.report.sources import Sources
 from gpudiff.report.tables import page_table, texts
+from gpudiff.report.values import parts_of
 
 _MEMBERS_DRAWN = 24
 _MODULES_DRAWN, _PARTS_DRAWN = 1000, 100

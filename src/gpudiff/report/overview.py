@@ -10,10 +10,10 @@ import pandas as pd
 
 from gpudiff._core.result import Result
 from gpudiff.plots.volcanoes import coordinates
-from gpudiff.report.cells import parts_of
 from gpudiff.report.comparison import Comparison
 from gpudiff.report.packing import rounded
 from gpudiff.report.tables import PageTable, page_table
+from gpudiff.report.values import parts_of
 from gpudiff.study.contrasts import Contrast
 
 _PLOTTED_BITS = 12

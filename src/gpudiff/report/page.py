@@ -21,7 +21,7 @@ from gpudiff.report.packing import compress, pack
 from gpudiff.report.sources import Sources
 from gpudiff.report.tables import PageTable, page_table
 
-_SHARED_SCRIPTS = "unpacking", "text", "search", "table", "saving", "charts", "volcano", "cells"
+_SHARED_SCRIPTS = "unpacking", "text", "search", "table", "saving", "charts", "volcano", "values"
 _NAME_LETTERS = 60
 
 _TEMPLATES = Environment(

@@ -85,10 +85,13 @@ class PageTable:
         return max(map(self._ems, self.printed))
 
     def _ems(self, columns: list[str]) -> float:
-        letters, cells = 0, dict(zip(self.shown, zip(*self.first_rows(), strict=True), strict=True))
+        letters, fields = (
+            0,
+            dict(zip(self.shown, zip(*self.first_rows(), strict=True), strict=True)),
+        )
         for name in columns:
             varies = self.frame[name].dtype.kind == "f" and name not in _DECIMALS
-            body = _NUMBER_LETTERS if varies else max(map(len, cells[name])) + 1
+            body = _NUMBER_LETTERS if varies else max(map(len, fields[name])) + 1
             letters += max(min(body, _WRAPPED_LETTERS), *map(len, name.split("_")))
         return round(_LETTER_EMS * letters + _PADDING_EMS * len(columns), 1)
 

@@ -24,8 +24,8 @@ function csvNumber(value) {
 }
 
 function saveTable({ columns, matches, noun }) {
-  const cell = (column, row) => (column.levels ? csvText : csvNumber)(cellOf(column, row));
-  const lines = matches.map((row) => `${columns.map((column) => cell(column, row))}\r\n`);
+  const field = (column, row) => (column.levels ? csvText : csvNumber)(fieldOf(column, row));
+  const lines = matches.map((row) => `${columns.map((column) => field(column, row))}\r\n`);
   // Without the byte-order mark, Excel does not read UTF-8.
   const header = `\ufeff${columns.map(({ name }) => csvText(name))}\r\n`;
   download([header, ...lines], "text/csv", `${noun} table.csv`);

@@ -24,16 +24,16 @@ class Table extends EventTarget {
     return this.columns.find((column) => column.name === name);
   }
 
-  // A cell's number or text, or undefined if the table lacks the column.
+  // A field's number or text, or undefined if the table lacks the column.
   value(name, row) {
     const column = this.column(name);
-    return column && cellOf(column, row);
+    return column && fieldOf(column, row);
   }
 
   // A row's names, with its group and subset in a long table.
   title(row, limit = SHOWN_LETTERS) {
     const named = this.columns.filter(({ role }) => role === "names");
-    const names = named.map((column) => shorten(cellOf(column, row), limit));
+    const names = named.map((column) => shorten(fieldOf(column, row), limit));
     const keys = ["group", "subset"].map((name) => this.column(name)).filter(Boolean);
     const where = keys.map(({ short, codes }) => short[codes[row]]);
     return names.join(" & ") + (where.length ? ` (${where.join(", ")})` : "");
@@ -90,7 +90,7 @@ class Table extends EventTarget {
     const copies = this.printed.map((kept) => {
       const copy = this.find("table").cloneNode(true);
       copy.tBodies[0].replaceChildren(...rows.map((row) => this.line(row)));
-      for (const { cells } of copy.rows) [...cells].forEach((cell, i) => kept[i] || cell.remove());
+      for (const { cells } of copy.rows) [...cells].forEach((field, i) => kept[i] || field.remove());
       return copy;
     });
     const filters = this.find(".filters").textContent;
@@ -137,7 +137,7 @@ class Table extends EventTarget {
     for (const other of this.box.querySelectorAll("th")) other.ariaSort = null;
     header.ariaSort = sign > 0 ? "ascending" : "descending";
     const keys = sortKeys(this.columns.filter(({ shown }) => shown)[header.cellIndex]);
-    // Empty cells go last either way, and ties keep the result's ranking.
+    // Empty fields go last either way, and ties keep the result's ranking.
     this.order = range(this.length).sort(
       (a, b) => Number.isNaN(keys[a]) - Number.isNaN(keys[b]) || sign * (keys[a] - keys[b]) || a - b,
     );
@@ -183,7 +183,7 @@ class Table extends EventTarget {
     const line = element("tr", "", { tabIndex: 0, className: this.called?.[row] ? "called" : "" });
     line.dataset.row = row;
     for (const column of this.columns.filter(({ shown }) => shown)) {
-      const value = cellOf(column, row);
+      const value = fieldOf(column, row);
       const text = column.levels ? shorten(value, SHOWN_LETTERS) : formatNumber(value, column.decimals);
       const className = !column.levels ? "number" : text.length > LONG_LETTERS ? "long" : "";
       line.append(element("td", text, { className }));
@@ -209,7 +209,7 @@ class Table extends EventTarget {
   }
 }
 
-const cellOf = ({ values, levels, codes }, row) => (levels ? (levels[codes[row]] ?? "") : values[row]);
+const fieldOf = ({ values, levels, codes }, row) => (levels ? (levels[codes[row]] ?? "") : values[row]);
 
 function sortKeys({ values, levels, codes }) {
   if (!levels) return values;

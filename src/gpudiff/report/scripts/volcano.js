@@ -4,7 +4,7 @@ const VOLCANO_LABELS = 8;
 const LABEL_LETTERS = 16;
 const LABEL_SIZE = 10;
 const WIDEST_MARGIN = 0.28;
-// Of the points in one cell of this grid, which is finer than a dot, only the best is drawn.
+// Of the points in one bin of this grid, which is finer than a dot, only the best is drawn.
 const [GRID_COLUMNS, GRID_ROWS] = [170, 110];
 
 function linkVolcano(table, { volcano, colours, alpha }) {
@@ -16,13 +16,13 @@ function linkVolcano(table, { volcano, colours, alpha }) {
   const share = (value, [low, high]) => (value - low) / (high - low);
 
   function trace(rows, name, color) {
-    const cells = new Map();
+    const bins = new Map();
     for (const row of rows) {
       const column = Math.floor(share(x[row], xs) * GRID_COLUMNS);
-      const cell = column * GRID_ROWS + Math.floor(share(y[row], ys) * GRID_ROWS);
-      if (!cells.has(cell)) cells.set(cell, row);
+      const bin = column * GRID_ROWS + Math.floor(share(y[row], ys) * GRID_ROWS);
+      if (!bins.has(bin)) bins.set(bin, row);
     }
-    const drawn = [...cells.values()].reverse();
+    const drawn = [...bins.values()].reverse();
     return {
       x: drawn.map((row) => x[row]),
       y: drawn.map((row) => y[row]),

@@ -11,15 +11,15 @@ from gpudiff.correlation.edges import all_edges
 from gpudiff.correlation.measures import MEASURES
 from gpudiff.correlation.models import METHODS
 from gpudiff.correlation.models.mixture import KINDS
-from gpudiff.plots.pairs import listed_correlations
+from gpudiff.plots.correlation import listed_correlations
 from gpudiff.plots.parts import best_part
 from gpudiff.report import overview
-from gpudiff.report.cells import read_cells
 from gpudiff.report.encodings import SAMPLES
 from gpudiff.report.figures import SQUARE, draw
 from gpudiff.report.packing import rounded
 from gpudiff.report.sources import Sources
 from gpudiff.report.tables import PageTable, page_table
+from gpudiff.report.values import read_values
 
 _ENDS = ["feature_a", "feature_b"]
 _BEST_PAIRS = 50_000
@@ -36,7 +36,7 @@ def content(given: CorrelationResult, sources: Sources) -> overview.Content:
     complete = n_held == result.n_significant
     absent = _absent(result, pairs.frame, complete, sources)
     measure = MEASURES[result.record["arguments"]["correlation"]]
-    cells = read_cells(result, pairs.frame, _ENDS, SAMPLES, sources.has_values)
+    values = read_values(result, pairs.frame, _ENDS, SAMPLES, sources.has_values)
     pictures = plots.correlation_density, plots.class_matrix, plots.triangle_heatmap
     part, pictured = best_part(result, pairs.frame) if len(pairs.frame) else (result, "")
     # Each pair is counted at both of its ends.
@@ -59,16 +59,16 @@ def content(given: CorrelationResult, sources: Sources) -> overview.Content:
         "other_pairs": _where_the_rest_are(complete, sources),
         "pictures": {plot.__name__: draw(plot, SQUARE, part) for plot in pictures},
         "pictured": pictured,
-        "cells": cells,
+        "values": values,
     }
     data = {
-        "cells": cells,
+        "values": values,
         "volcano": overview.volcano(result, pairs.frame),
         "correlations": rounded(listed_correlations(pairs.frame)),
         "robust": measure.robust,
         "otherPairs": _where_the_rest_are(complete, sources),
     }
-    return overview.Content("pairs", tables, variables, data)
+    return overview.Content("correlation", tables, variables, data)
 
 
 def _pairs_to_hold(result: CorrelationResult) -> pd.DataFrame:

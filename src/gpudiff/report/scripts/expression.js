@@ -10,8 +10,8 @@ function explore({ main }, data) {
   const views = figure.querySelector("select");
   const draw = (row) => {
     const title = main.title(row);
-    if (row >= data.cells.drawn) return withoutChart(figure, title, notDrawn(data.cells));
-    const groups = groupsOf(data.cells, row, decodeDistribution)
+    if (row >= data.values.drawn) return withoutChart(figure, title, notDrawn(data.values));
+    const groups = groupsOf(data.values, row, decodeDistribution)
       .map(({ values: [distribution], ...group }) => ({ ...group, ...distribution }))
       .filter(({ n }) => n);
     const note = main.value("note", row);

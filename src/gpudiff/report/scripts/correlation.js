@@ -13,8 +13,8 @@ function explore({ main, hubs }, data) {
 }
 
 // A pair's correlation in each of its groups. The table has NaN for a group that a subset lacks.
-function correlationsOf(row, { correlations, cells }) {
-  const width = correlations.length / cells.part.length;
+function correlationsOf(row, { correlations, values }) {
+  const width = correlations.length / values.part.length;
   return correlations.subarray(row * width, (row + 1) * width).filter(Number.isFinite);
 }
 
@@ -23,9 +23,9 @@ function markerOf(colour, place, size) {
 }
 
 function drawPair(figure, table, row, data) {
-  if (row >= data.cells.drawn) return withoutChart(figure, table.title(row), notDrawn(data.cells));
+  if (row >= data.values.drawn) return withoutChart(figure, table.title(row), notDrawn(data.values));
   const correlations = correlationsOf(row, data);
-  const groups = groupsOf(data.cells, row, decodeSamples);
+  const groups = groupsOf(data.values, row, decodeSamples);
   const traces = groups.flatMap(({ name, colour, values: [a, b] }, place) => {
     const complete = range(a.length).filter((i) => !Number.isNaN(a[i] + b[i]));
     const [x, y] = [a, b].map((values) => complete.map((i) => values[i]));
@@ -38,7 +38,7 @@ function drawPair(figure, table, row, data) {
   const [xaxis, yaxis] = ENDS.map((end) => axis(shorten(table.value(end, row), 40)));
   drawChart(figure, traces, { xaxis, yaxis, legendTitle: data.groupColumn });
   const some = groups.some(({ size, values }) => values[0].length < size);
-  const subset = some ? ` A random ${count(data.cells.points)} of each larger group are drawn.` : "";
+  const subset = some ? ` A random ${count(data.values.points)} of each larger group are drawn.` : "";
   const key = "A line's slope is its group's r, in units of the features' spreads.";
   caption(figure, table.title(row), `${verdict(table, row)} ${key}${subset}`);
 }
@@ -84,17 +84,17 @@ function drawHub(figure, hubs, hub, pairs, data) {
 
   const drawn = partners.slice(0, PARTNERS_DRAWN);
   const correlations = drawn.map(({ row }) => correlationsOf(row, data));
-  const part = data.cells.part[drawn[0].row];
+  const part = data.values.part[drawn[0].row];
   const spans = {
     x: correlations.flatMap((r) => [...extent(r), null]),
     y: drawn.flatMap((_, i) => [i, i, null]),
   };
-  const dots = data.cells.parts[part].map((cell, place) => ({
+  const dots = data.values.parts[part].map((group, place) => ({
     x: correlations.map((r) => r[place]),
     y: range(drawn.length),
     mode: "markers",
-    marker: { ...markerOf(data.cells.colours[part][place], place, 8), opacity: 1 },
-    name: plain(data.cells.cells[cell].name),
+    marker: { ...markerOf(data.values.colours[part][place], place, 8), opacity: 1 },
+    name: plain(data.values.groups[group].name),
   }));
   const name = shorten(hubs.value("feature", hub), 30);
   drawChart(figure, [{ ...spans, mode: "lines", line: { color: "#ccc" } }, ...dots], {

@@ -90,10 +90,10 @@ def correlation_density(result: CorrelationResult, *, ax: Axes | None = None) ->
     ax : Axes, optional
     """
     result = _of_two_groups(result)
-    cells = result.density()
+    bins = result.density()
     edges = np.linspace(-1, 1, 81)
-    counts = np.histogram2d(cells["r_2"], cells["r_1"], edges, weights=cells["n_pairs"])[0]
-    called = cells[cells["n_significant"] > 0]
+    counts = np.histogram2d(bins["r_2"], bins["r_1"], edges, weights=bins["n_pairs"])[0]
+    called = bins[bins["n_significant"] > 0]
 
     ax = style.open_axes(ax, 4.5)
     norm = LogNorm(1, max(counts.max(), 10))

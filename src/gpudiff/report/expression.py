@@ -8,15 +8,15 @@ import pandas as pd
 from gpudiff import plots
 from gpudiff.errors import InputError
 from gpudiff.expression import ExpressionResult
-from gpudiff.plots.distributions import statistic_of
+from gpudiff.plots.expression import statistic_of
 from gpudiff.plots.parts import best_part
 from gpudiff.plots.style import SPARSE_ZEROS
 from gpudiff.report import overview
-from gpudiff.report.cells import read_cells
 from gpudiff.report.encodings import DISTRIBUTIONS
 from gpudiff.report.figures import MEDIUM, SQUARE, draw
 from gpudiff.report.sources import Sources
 from gpudiff.report.tables import MOST_ROWS, PageTable, page_table
+from gpudiff.report.values import read_values
 
 _SHARES = ["location", "spread", "shape"]
 _SHOWN_IF_THEY_VARY = ["permutations", "pvalue_from", "n_1", "n_2", "detected_1", "detected_2"]
@@ -40,7 +40,7 @@ def content(given: ExpressionResult, sources: Sources) -> overview.Content:
         )
     tested, significant = table["score"].notna(), table["qvalue"] <= result.alpha
     called, features = table[significant], _features(table, result.alpha, sources)
-    cells = read_cells(result, features.frame, ["feature"], DISTRIBUTIONS, sources.has_values)
+    values = read_values(result, features.frame, ["feature"], DISTRIBUTIONS, sources.has_values)
     counts = {"tested": tested, "significant": significant}
     part, pictured = best_part(result, table)
     tables = {
@@ -66,14 +66,14 @@ def content(given: ExpressionResult, sources: Sources) -> overview.Content:
         "pictures": {plot.__name__: draw(plot, MEDIUM, result) for plot in _PICTURES}
         | {"leaders_heatmap": draw(plots.leaders_heatmap, SQUARE, part)},
         "pictured": pictured,
-        "cells": cells,
+        "values": values,
     }
     data = {
-        "cells": cells,
+        "values": values,
         "volcano": overview.volcano(result, features.frame),
         "sparseZeros": SPARSE_ZEROS,
     }
-    return overview.Content("distributions", tables, variables, data)
+    return overview.Content("expression", tables, variables, data)
 
 
 def _with_changes(result: ExpressionResult) -> pd.DataFrame:

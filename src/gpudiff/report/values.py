@@ -1,7 +1,7 @@
 """Read the values that a page draws for each row of its table, within budgets of size and time.
 
-A cell is a set of samples, such as one group of one subset. The rows of a screen share their
-control's cell, and each cell holds only the features that some row needs.
+They are stored by group, within each subset. The rows of a screen share their control's, and each
+group's store holds only the features that some row needs.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -31,7 +31,7 @@ _BLOCK_VALUES = 4_000_000
 
 @dataclass(frozen=True)
 class Encoding:
-    """How a cell's values are stored."""
+    """How a group's values are stored."""
 
     encode: Callable[[Floats, int], dict[str, NDArray[Any]]]
     """(features, samples) values, and the points to keep -> arrays with a row for each feature."""
@@ -40,7 +40,7 @@ class Encoding:
 
 
 @dataclass
-class _Cell:
+class _Store:
     group: Group
     needs: list[Codes] = field(default_factory=list)
     pieces: list[dict[str, NDArray[Any]]] = field(default_factory=list)
@@ -56,14 +56,14 @@ def parts_of(table: pd.DataFrame) -> tuple[Codes, list[Contrast]]:
     return codes.astype(np.intp), [Contrast(*map(row.get, Contrast._fields)) for row in firsts]
 
 
-def read_cells(
+def read_values(
     result: Result,
     table: pd.DataFrame,
     columns: Sequence[str],
     encoding: Encoding,
     readable: bool = True,
 ) -> dict[str, Any]:
-    """Return what `scripts/cells.js` reads. `columns` name each row's one or two features."""
+    """Return what `scripts/values.js` reads. `columns` name each row's one or two features."""
     parts, contrasts = parts_of(table)
     families, subsets = pd.factorize(
         pd.Index([(key.subset,) for key in contrasts], tupleize_cols=False)
@@ -74,11 +74,11 @@ def read_cells(
         rows = families[parts] == number
         ends[rows] = _places(study, table.loc[rows, columns])
 
-    cells: dict[tuple[int, Hashable], _Cell] = {}
+    stores: dict[tuple[int, Hashable], _Store] = {}
     groups = [shown_groups(study.design) for study in studies]
     of_part = [
         [
-            cells.setdefault((family, key), _Cell(group))
+            stores.setdefault((family, key), _Store(group))
             for key, group in _groups_of(studies[family], groups[family], contrast).items()
         ]
         for family, contrast in zip(families.tolist(), contrasts, strict=True)
@@ -95,22 +95,22 @@ def read_cells(
     order = np.argsort(parts[:drawn], kind="stable")
     by_part = np.split(order, np.searchsorted(parts[order], np.arange(1, len(contrasts))))
     for own, of_own in zip(of_part, by_part, strict=True):
-        for cell in own if len(of_own) else ():
-            cell.needs.append(ends[of_own].ravel())
+        for store in own if len(of_own) else ():
+            store.needs.append(ends[of_own].ravel())
     for number, study in enumerate(studies):
-        own = [cell for (family, _), cell in cells.items() if family == number and cell.needs]
+        own = [store for (family, _), store in stores.items() if family == number and store.needs]
         _read(study, own, encoding, points)
-    numbers = {id(cell): number for number, cell in enumerate(cells.values())}
+    numbers = {id(store): number for number, store in enumerate(stores.values())}
     ordered = result.record["arguments"]["trend"]
     return {
         "drawn": drawn,
         "points": points,
-        "complete": all(len(cell.group.members) <= points for cell in cells.values()),
+        "complete": all(len(store.group.members) <= points for store in stores.values()),
         "part": parts.astype(np.int32),
         "ends": ends.astype(np.int32),
-        "parts": [[numbers[id(cell)] for cell in own] for own in of_part],
+        "parts": [[numbers[id(store)] for store in own] for own in of_part],
         "colours": [group_colours(len(own), ordered) for own in of_part],
-        "cells": [_joined(cell) for cell in cells.values()],
+        "groups": [_joined(store) for store in stores.values()],
     }
 
 
@@ -149,26 +149,26 @@ def _firsts(owners: Codes, ends: Codes) -> Codes:
     return (~pd.Index(keys.ravel()).duplicated()).reshape(ends.shape).sum(axis=1)
 
 
-def _read(study: Study, cells: list[_Cell], encoding: Encoding, points: int) -> None:
-    """Pass once over the features that any of a study's cells needs."""
-    needs = [np.unique(np.concatenate(cell.needs)) for cell in cells]
+def _read(study: Study, stores: list[_Store], encoding: Encoding, points: int) -> None:
+    """Pass once over the features that any of a study's stores needs."""
+    needs = [np.unique(np.concatenate(store.needs)) for store in stores]
     wanted, start = np.unique(np.concatenate([*needs, np.empty(0, np.intp)])), 0
     for matrix in filter(None, (study.matrix, study.other)):
         own = wanted[(start <= wanted) & (wanted < start + len(matrix.features))]
         for span in spans(len(own), max(1, _BLOCK_VALUES // len(matrix.samples))):
             features = own[span]
             block = matrix.dense(features - start, Backend.on_host())
-            for cell, needed in zip(cells, needs, strict=True):
+            for store, needed in zip(stores, needs, strict=True):
                 first, stop = np.searchsorted(needed, [features[0], features[-1] + 1])
                 if first < stop:
                     rows = np.searchsorted(features, needed[first:stop])
-                    values = block[rows][:, cell.group.members]
+                    values = block[rows][:, store.group.members]
                     piece = encoding.encode(values, min(points, values.shape[1]))
-                    cell.pieces.append(piece | {"features": features[rows].astype(np.int32)})
+                    store.pieces.append(piece | {"features": features[rows].astype(np.int32)})
         start += len(matrix.features)
 
 
-def _joined(cell: _Cell) -> dict[str, Any]:
-    names = cell.pieces[0] if cell.pieces else ()
-    arrays = {name: np.concatenate([piece[name] for piece in cell.pieces]) for name in names}
-    return {"name": cell.group.name, "size": len(cell.group.members), **arrays}
+def _joined(store: _Store) -> dict[str, Any]:
+    names = store.pieces[0] if store.pieces else ()
+    arrays = {name: np.concatenate([piece[name] for piece in store.pieces]) for name in names}
+    return {"name": store.group.name, "size": len(store.group.members), **arrays}

@@ -1,9 +1,8 @@
-"""Replace the groups' difference in level by one of the size that chance gives.
+"""Remove the groups' differences in level, which would leak into the permuted correlations.
 
-Differential expression would leak into the permuted correlations, so it is removed. But that also
-removes one dimension of noise, and the null's variance would fall short by about 2 / n, which
-matters far out in the tail. So the difference under an unrelated labelling is put in its place.
-No correlation within a real group changes.
+Between whole units, such as donors, that also removes one of the few dimensions of their noise, and
+the null would be too narrow. So there the difference under an unrelated labelling is put in its
+place. No correlation within a real group changes.
 """
 
 from dataclasses import dataclass
@@ -16,25 +15,26 @@ from gpudiff.backends import Backend
 from gpudiff.study.design import Codes
 from gpudiff.study.labellings import Slots, permuted_labels
 
+_TRIALS = 16  # Labellings among which the least like the real one is sought.
+
 
 @dataclass(frozen=True)
 class Shifts:
-    """The real labelling, and an unrelated one that the design allows."""
+    """The real labelling and, between whole units, an unrelated one that the design allows."""
 
     labels: Codes
-    unrelated: NDArray[np.int8]
     strata: Codes
-    whole_units: bool
+    unrelated: NDArray[np.int8] | None
 
     @classmethod
     def of(cls, slots: Slots, seed: int) -> "Shifts":
-        labels = slots.labels[slots.of_sample]
-        trials = permuted_labels(slots, seed + 1, 0, slice(0, 16))
+        labels, strata = slots.labels[slots.of_sample], slots.strata[slots.of_sample]
+        if len(slots.labels) == len(labels):
+            return cls(labels, strata, None)
+        trials = permuted_labels(slots, seed + 1, 0, slice(0, _TRIALS))
         tables = [np.histogram2d(labels, trial, slots.n_groups)[0] for trial in trials]
         agreement = [(x**2 / np.outer(x.sum(axis=1), x.sum(axis=0))).sum() for x in tables]
-        whole_units = len(slots.labels) < len(labels)
-        unrelated = trials[np.argmin(agreement)]
-        return cls(labels, unrelated, slots.strata[slots.of_sample], whole_units)
+        return cls(labels, strata, trials[np.argmin(agreement)])
 
     def apply(self, values: Array, robust: bool, backend: Backend) -> Array:
         """Shift the groups in each row, going by medians if `robust`, and centre the row."""
@@ -51,10 +51,9 @@ class Shifts:
                 # Medians within uneven strata are right only once the groups are close.
                 shifted = shifted - own * self._difference(shifted, sides, False, backend)
             shifted = shifted - own * self._difference(shifted, sides, robust, backend)
-            # Medians of independent samples leave half of the noise in place, and are noisier.
-            share = 0.5 if robust and not self.whole_units else 1.0
-            by_chance = self._difference(shifted, _sides(self.unrelated, group), robust, backend)
-            shifted = shifted + own * share * by_chance
+            if self.unrelated is not None:
+                by_chance = _sides(self.unrelated, group)
+                shifted = shifted + own * self._difference(shifted, by_chance, robust, backend)
             if robust and stratified:
                 # Equal medians mean a run of ties, such as zeros, which a shift would split.
                 shifted = xp.where(_contrast(before, sides, True, backend) == 0, before, shifted)

@@ -51,9 +51,7 @@ class Thresholds:
         cloud of pairs highly, so its count is capped: alone, it could otherwise veto every call.
         """
         xp, counts = backend.xp, counts[:, 1:]
-        # A labelling that can test fewer pairs than the real one must not thin the null.
-        tested = xp.maximum(xp.sum(counts, axis=1, keepdims=True), 1.0)
-        rescaling = xp.maximum(float(self.called[-1]) / tested, 1.0)
+        rescaling = make_up_for_untested(xp, counts, float(self.called[-1]))
         mixing = backend.asarray(weights)
         pooled = (mixing * rescaling.T) @ counts
         running = xp.cumulative_sum(
@@ -64,7 +62,7 @@ class Thresholds:
         scores = self.method.refitted_scores(counts, scale, cells, backend)
         if scores is not None:
             own = self._at_or_above(scores, xp.take(counts, cells, axis=1), backend) * rescaling
-            cap = np.maximum(self.called / 2, max(_SMALLEST_CAP, _SAMPLED_UNDER_CAP * scale))
+            cap = refit_cap(self.called, scale)
             fits.append(mixing @ xp.minimum(own, backend.asarray(cap)))
         return to_host(xp.stack(fits, axis=1))
 
@@ -77,6 +75,16 @@ class Thresholds:
         n_cells = backend.bincount(xp.reshape(places, (-1,)), n_rows * width)
         n_cells = xp.cumulative_sum(xp.reshape(n_cells, (n_rows, width))[:, :-1], axis=1)
         return take_rows(xp.cumulative_sum(ordered, axis=1, include_initial=True), n_cells)
+
+
+def make_up_for_untested(xp: Namespace, counts: Array, n_real: float) -> Array:
+    """A factor for each labelling: one that can test fewer pairs must not thin the null."""
+    return xp.maximum(n_real / xp.maximum(xp.sum(counts, axis=1, keepdims=True), 1.0), 1.0)
+
+
+def refit_cap(called: Floats, scale: float) -> Floats:
+    """The most that a labelling counts under its own fit, where a sampled pair counts `scale`."""
+    return np.maximum(called / 2, max(_SMALLEST_CAP, _SAMPLED_UNDER_CAP * scale))
 
 
 def _levels(xp: Namespace, scores: Array) -> NDArray[np.int64]:

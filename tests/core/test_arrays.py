@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from gpudiff._core.arrays import midranks, residuals, row_medians
-from gpudiff.backends import select_backend
 
 tied_rows = arrays(
     np.float32,
@@ -20,13 +19,6 @@ def test_midranks_and_medians_equal_scipy_and_numpy(x):
     assert_array_equal(midranks(x), stats.rankdata(x, axis=1, nan_policy="omit"))
     x[:, 0] = 1
     assert_array_equal(row_medians(x)[:, 0], np.nanmedian(x, axis=1))
-
-
-@given(tied_rows, st.integers(1, 3))
-def test_tuned_reranking_equals_scipy(x, step):
-    samples = np.arange(0, x.shape[1], step)
-    expected = stats.rankdata(x[:, samples], axis=1, nan_policy="omit")
-    assert_array_equal(select_backend("cpu").rerank(midranks(x), samples), expected)
 
 
 def test_residuals_equal_least_squares_on_each_rows_samples():

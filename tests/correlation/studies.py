@@ -43,3 +43,10 @@ def every_pair(x, groups, **keywords):
     keywords = {"permutations": 0, "top": None} | keywords
     table = differential_correlation(x, groups, **keywords).table
     return table.sort_values(PAIR, ignore_index=True)
+
+
+def compositions(rng, n_features, spread=0.0, n=40):
+    """Counts of independent taxa in two groups. `spread` makes their variances unequal."""
+    scales = np.exp(spread * rng.normal(size=(n_features, 1)))
+    amounts = np.exp(rng.normal(size=(n_features, 2 * n)) * scales + rng.normal(size=scales.shape))
+    return rng.multinomial(20_000, (amounts / amounts.sum(axis=0)).T).T, two_groups(n, n)

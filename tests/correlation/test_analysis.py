@@ -4,7 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-import simulations as sim
+from correlation.studies import (
+    PAIR,
+    alike,
+    compositions,
+    every_pair,
+    planted_module,
+    two_groups,
+    with_gaps,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -13,11 +21,6 @@ from scipy import sparse, stats
 
 from gpudiff import InputError, differential_correlation
 from gpudiff.backends import select_backend
-from gpudiff.correlation.null.shifts import Shifts
-from gpudiff.study import Design
-from gpudiff.study.labellings import Slots
-
-PAIR = ["feature_a", "feature_b"]
 
 
 @pytest.fixture
@@ -27,20 +30,13 @@ def rng():
 
 @pytest.fixture(scope="module")
 def planted():
-    return sim.planted_module(np.random.default_rng(0), 20, 40, 0.7, 0, n_features=100)
+    return planted_module(np.random.default_rng(0), 20, 40, 0.7, 0, n_features=100)
 
 
 @pytest.fixture(scope="module")
 def most_variable(leukemia):
     x, samples = leukemia
     return x.loc[x.var(axis=1).sort_values(ascending=False).index], samples["lineage"]
-
-
-def every_pair(x, groups, **keywords):
-    keywords = {"permutations": 0, "top": None} | keywords
-    return differential_correlation(x, groups, **keywords).table.sort_values(
-        PAIR, ignore_index=True
-    )
 
 
 @pytest.mark.parametrize(
@@ -88,7 +84,7 @@ def test_fisher_equals_brute_force_across_tile_borders(n_features, n_other, n1):
     x = np.random.default_rng(n1).normal(size=(n_features + n_other, n1 + 12))
     other = x[n_features:] if n_other else None
     keywords = {"other": other, "correlation": "pearson", "method": "fisher"}
-    found = every_pair(x[:n_features], sim.two_groups(n1, 12), **keywords)
+    found = every_pair(x[:n_features], two_groups(n1, 12), **keywords)
     a, b = (
         np.indices((n_features, n_other)).reshape(2, -1)
         if n_other
@@ -107,7 +103,8 @@ def test_fisher_equals_brute_force_across_tile_borders(n_features, n_other, n1):
 
 @pytest.mark.parametrize("correlation", ["pearson", "spearman"])
 def test_gaps_equal_pandas_pairwise_correlations(device, rng, correlation):
-    x, groups, _ = sim.with_gaps(sim.plain, [0.45, 0.1])(rng, 25)
+    x, groups = alike(rng, 25)
+    x[5:] = with_gaps(rng, x[5:], np.take([0.5, 0.1], groups))
     x = x.round(1)
     found = every_pair(x, groups, correlation=correlation, device=device)
     usable = np.triu(np.ones((25, 25), bool), 1)
@@ -125,12 +122,14 @@ def test_gaps_equal_pandas_pairwise_correlations(device, rng, correlation):
 def test_pairs_with_few_samples_do_not_lead(rng, method):
     x = rng.normal(size=(100, 80))
     x[:30, 6:40] = np.nan
-    table = differential_correlation(x, sim.two_groups(40, 40), method=method, permutations=0).table
+    table = differential_correlation(x, two_groups(40, 40), method=method, permutations=0).table
     assert (table["n_1"][:50] == 6).mean() < (table["n_1"] == 6).mean()
 
 
 def test_covariates_are_regressed_out_within_each_group(device, rng):
-    x, groups, keywords = sim.many_covariates(rng, 10)
+    x, groups = alike(rng, 10, 40, 40)
+    keywords = {"covariates": rng.normal(size=(80, 8)) + groups[:, None]}
+    x += rng.normal(size=(10, 8)) @ keywords["covariates"].T
     found = every_pair(x, groups, method="fisher", permutations=2, device=device, **keywords)
     r = []
     for group in 0, 1:
@@ -156,8 +155,8 @@ def test_a_covariate_does_not_correlate_features_through_their_zeros(device, rng
 
 
 def test_sparcc_equals_its_equations_solved_directly(device, rng):
-    counts, groups, _ = sim.compositions(rng, 30)
-    found = every_pair(counts, groups, correlation="sparcc", device=device)
+    counts, groups = compositions(rng, 30)
+    found = every_pair(counts, groups, correlation="sparcc", permutations=2, device=device)
     logs = np.log1p(counts[:, groups == 0])
     ratios = (logs[:, None] - logs).var(axis=2, ddof=1)
     used = 1 - np.eye(30)
@@ -167,6 +166,13 @@ def test_sparcc_equals_its_equations_solved_directly(device, rng):
         i, j = np.unravel_index(np.argmax(abs(r) * used), r.shape)
         used[i, j] = used[j, i] = 0
     assert_allclose(found["r_1"], r[np.triu_indices(30, 1)].clip(-1, 1), atol=1e-4)
+
+
+@pytest.mark.parametrize("n_taxa", [10, 20, 50])
+def test_sparcc_finds_no_perfect_correlation_among_independent_taxa(rng, n_taxa):
+    for _ in range(5):
+        found = every_pair(*compositions(rng, n_taxa, spread=0.6), correlation="sparcc")
+        assert found[["r_1", "r_2"]].abs().max(axis=None) < 0.8
 
 
 def test_offsets_group_means_and_sparse_input_change_nothing(planted):
@@ -180,7 +186,7 @@ def test_offsets_group_means_and_sparse_input_change_nothing(planted):
 
 @pytest.mark.parametrize("method", ["adaptive", "discordant", "fisher", "interaction"])
 def test_perfect_correlations_get_finite_scores(device, rng, method):
-    x, groups, _ = sim.plain(rng, 12)
+    x, groups = alike(rng, 12)
     x[1], x[2] = x[0], x[0] * (1 - 2 * groups)
     result = differential_correlation(x, groups, method=method, permutations=3, device=device)
     assert result.n_pairs == 66
@@ -191,7 +197,7 @@ def test_perfect_correlations_get_finite_scores(device, rng, method):
 
 @pytest.mark.parametrize("correlation", ["spearman", "pearson", "bicor"])
 def test_untestable_features_are_skipped_with_the_reason(device, rng, correlation):
-    x, groups, _ = sim.plain(rng, 10)
+    x, groups = alike(rng, 10)
     x[0, :25], x[1, 28:], x[2, :55] = 0.1, np.nan, 0
     result = differential_correlation(
         x, groups, correlation=correlation, permutations=3, device=device
@@ -254,7 +260,7 @@ def test_patterns_agree_with_the_correlations_and_hubs_with_the_kinds(most_varia
 
 
 def test_one_seed_gives_one_table_whatever_the_blocks_and_threads(rng):
-    x, groups = sim.planted_module(rng, 30, 30, 0.7, 0, n_features=900)
+    x, groups = planted_module(rng, 30, 30, 0.7, 0, n_features=900)
     small = select_backend("cpu")
     small.capacity = replace(small.capacity, entries=999, products=1)
     one, many = (
@@ -266,12 +272,9 @@ def test_one_seed_gives_one_table_whatever_the_blocks_and_threads(rng):
 
 
 def test_fisher_qvalues_equal_brute_force_over_all_labellings(rng):
-    x, groups = rng.normal(size=(6, 10)), sim.two_groups(5, 5)
+    x, groups = rng.normal(size=(6, 10)), two_groups(5, 5)
     found = every_pair(x, groups, correlation="pearson", method="fisher", permutations=252)
     centred = np.hstack([side - side.mean(axis=1, keepdims=True) for side in np.hsplit(x, 2)])
-
-    unrelated = Shifts.of(Slots.of(Design((0, 1), groups)), 0).unrelated
-    centred += np.outer(centred @ (2 * unrelated - 1) / 5, groups)
 
     def scores(labels):
         z = []

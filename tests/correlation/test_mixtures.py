@@ -1,10 +1,13 @@
 import numpy as np
-import simulations as sim
+import pytest
+from correlation.studies import planted_module, two_groups
 from numpy.testing import assert_allclose
 from scipy import stats
 
 from gpudiff import differential_correlation
 from gpudiff.backends import select_backend, to_host
+from gpudiff.correlation.models.mixture import PATTERNS
+from gpudiff.correlation.models.patterns import read_patterns
 from gpudiff.correlation.models.weights import fit_weights
 
 
@@ -21,7 +24,7 @@ def test_newton_weights_equal_plain_em_run_to_its_limit(device):
 
 
 def test_adaptive_posterior_is_bayes_rule_on_its_own_parameters():
-    x, groups = sim.planted_module(np.random.default_rng(0), 25, 50, 0.6, 0, n_features=100)
+    x, groups = planted_module(np.random.default_rng(0), 25, 50, 0.6, 0, n_features=100)
     result = differential_correlation(x, groups, permutations=0)
     z = np.arctanh(result.table[["r_1", "r_2"]].to_numpy())
     shapes = {"same": [1, 1], "group_1_only": [1, 0], "group_2_only": [0, 1], "opposite": [1, -1]}
@@ -33,14 +36,14 @@ def test_adaptive_posterior_is_bayes_rule_on_its_own_parameters():
             mean * direction, scale**2 * shape + np.eye(2) * 1.03**2 / 47
         )
         masses["same" if family == "same" else "different"] += weight * normal.pdf(z)
-    # The table's posterior is that of the centre of the pair's grid cell.
+    # The table's posterior is that of the centre of the pair's grid bin.
     assert_allclose(
         result.table["posterior"], masses["different"] / sum(masses.values()), atol=0.03
     )
 
 
 def test_class_proportions_recover_the_planted_share():
-    x, groups = sim.planted_module(np.random.default_rng(0), 25, 1000, 0.6, 0, n_features=100)
+    x, groups = planted_module(np.random.default_rng(0), 25, 1000, 0.6, 0, n_features=100)
     proportions = differential_correlation(x, groups, permutations=0).model.proportions
     assert abs(proportions.loc["pos", "none"] - 300 / 4950) < 0.02
     assert abs(proportions.loc["pos", "pos"] - 300 / 4950) < 0.02
@@ -50,6 +53,24 @@ def test_class_proportions_recover_the_planted_share():
 def test_bic_prefers_one_component_only_where_nothing_is_correlated():
     x = np.random.default_rng(0).normal(size=(80, 200))
     x[:30, :100] += 2 * x[79, :100]
-    bic = differential_correlation(x, sim.two_groups(100, 100), permutations=0).model.bic
+    bic = differential_correlation(x, two_groups(100, 100), permutations=0).model.bic
     assert bic["group_1"].idxmin() > 1
     assert bic["group_2"].idxmin() == 1
+
+
+@pytest.mark.parametrize(
+    ("r_1", "r_2", "differs", "pattern"),
+    [
+        (-0.63, 0.61, True, "neg/pos"),
+        (-0.63, 0.61, False, "neg/pos"),
+        (0.7, -0.1, True, "pos/none"),
+        (0.45, 0.9, True, "pos/strong_pos"),
+        (0.28, -0.25, True, "pos/neg"),
+        (-0.02, -0.25, True, "none/neg"),
+        (0.32, 0.29, False, "pos/pos"),
+        (0.1, -0.1, False, "none/none"),
+    ],
+)
+def test_a_pattern_is_what_the_correlations_show(r_1, r_2, differs, pattern):
+    (code,) = read_patterns(np, *np.array([[r_1], [r_2]]), np.array([differs]), (0.15, 0.2))
+    assert PATTERNS[code] == pattern

@@ -8,7 +8,7 @@ from gpudiff._core.options import RunOptions
 from gpudiff._core.runtime import open_runtime
 from gpudiff.backends import to_host
 from gpudiff.correlation.null.labellings import Labellings, over_labellings
-from gpudiff.correlation.null.pooling import pool_samples
+from gpudiff.correlation.null.loading import pool_samples
 from gpudiff.study import Inputs, open_study
 
 

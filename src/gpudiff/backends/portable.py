@@ -10,7 +10,7 @@ import numpy as np
 from array_api_compat import is_cupy_array
 from numpy.typing import NDArray
 
-from gpudiff._core.arrays import Array, Namespace, midranks, spans
+from gpudiff._core.arrays import Array, Namespace, spans
 from gpudiff.backends import ranks, scan, screen, screen_pools, tiles
 from gpudiff.backends.scan import Fold, Walks
 from gpudiff.backends.screen import Draws, Stints
@@ -111,28 +111,24 @@ class Backend:
         """Permute a screen's tests, as `screen.drawn_exceedances` defines."""
         return screen.drawn_exceedances(fold, draws, stints, self.batch_entries)
 
-    def rerank(self, pooled: Array, samples: Array) -> Array:
-        """Rank a subset of the samples, given float32 mid-ranks over all of them."""
-        return midranks(self.xp.take(pooled, samples, axis=1))
-
     def rank_groups(self, pooled: Array, features: Array, samples: Array) -> Array:
         """Rank features within a batch of permuted groups, as `ranks.rank_groups` defines."""
         return ranks.rank_groups(pooled, features, samples)
 
-    def count_batch(self, batch: PairBatch, n_cells: int) -> Array:
-        """Like `count_pairs`, for a batch of labellings: (labellings, cells) int64."""
-        counts = [self.count_pairs(block, n_cells) for block in batch.blocks()]
+    def count_batch(self, batch: PairBatch, n_bins: int) -> Array:
+        """Like `count_pairs`, for a batch of labellings: (labellings, bins) int64."""
+        counts = [self.count_pairs(block, n_bins) for block in batch.blocks()]
         return self.xp.astype(self.xp.stack(counts), self.xp.int64, copy=False)
 
-    def count_pairs(self, block: PairBlock, n_cells: int) -> Array:
-        """Count the block's pairs in each cell. The count of cell 0, the untested, is arbitrary."""
-        counts = self.xp.zeros(n_cells, dtype=self.xp.int64)
+    def count_pairs(self, block: PairBlock, n_bins: int) -> Array:
+        """Count the block's pairs in each bin. The count of bin 0, the untested, is arbitrary."""
+        counts = self.xp.zeros(n_bins, dtype=self.xp.int64)
         for rows, columns in block.tiles(self._tile_side, self._tile_side):
-            counts += self.bincount(tiles.tile_cells(block, rows, columns)[1], n_cells)
+            counts += self.bincount(tiles.tile_bins(block, rows, columns)[1], n_bins)
         return counts
 
     def pick_pairs(self, block: PairBlock, wanted: Array) -> Iterator[Hits]:
-        """Yield the block's pairs whose cell is wanted, in pieces of bounded size and any order."""
+        """Yield the block's pairs whose bin is wanted, in pieces of bounded size and any order."""
         return tiles.pick(block, wanted, self._tile_side)
 
     @property

@@ -7,7 +7,7 @@ from typing import Any
 from gpudiff._core.arrays import Array, Namespace
 from gpudiff.backends import shuffle, weights
 from gpudiff.backends.scan import Fold
-from gpudiff.backends.tiles import CellFormula
+from gpudiff.backends.tiles import BinFormula
 from gpudiff.backends.tracing import Program, Tracer
 
 
@@ -42,10 +42,10 @@ def fold_programs(tracer: type[Tracer], fold: Fold) -> dict[str, Program]:
     }
 
 
-def cell_program(
-    tracer: type[Tracer], formula: CellFormula, n_products: int, n_terms: int, n_constants: int
+def bin_program(
+    tracer: type[Tracer], formula: BinFormula, n_products: int, n_terms: int, n_constants: int
 ) -> Program:
-    """Trace a pair's cell, from its products, row terms, column terms and the constants."""
+    """Trace a pair's bin, from its products, row terms, column terms and the constants."""
     edges = [0, *accumulate([n_products, n_terms, n_terms, n_constants])]
 
     def flat(xp: Namespace, *inputs: Array) -> Array:

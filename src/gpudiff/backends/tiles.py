@@ -1,6 +1,6 @@
 """The pair pass: what it takes, and the portable code that defines it.
 
-A block of pairs goes tile by tile from matrix products to cells, so no pair matrix is stored.
+A block of pairs goes tile by tile from matrix products to bins, so no pair matrix is stored.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,8 +15,8 @@ TILE_MULTIPLE = 384
 """Blocks start at multiples of this, and CPU tiles divide it."""
 
 
-class CellFormula(Protocol):
-    """Plain arithmetic from a pair's products to its int32 cell. It must be hashable."""
+class BinFormula(Protocol):
+    """Plain arithmetic from a pair's products to its int32 bin. It must be hashable."""
 
     def __call__(
         self,
@@ -34,7 +34,7 @@ class CellFormula(Protocol):
 class PairBlock:
     """Rows x columns of pairs. Product p is ``lefts[p] @ rights[p].T``. All is float32."""
 
-    formula: CellFormula
+    formula: BinFormula
     lefts: Sequence[Array]
     rights: Sequence[Array]
     row_terms: Array
@@ -53,7 +53,7 @@ class PairBlock:
             for columns in spans(self.column_terms.shape[1], width, start):
                 yield rows, columns
 
-    def cells(self, products: Sequence[Array], row_terms: Array, column_terms: Array) -> Array:
+    def bins(self, products: Sequence[Array], row_terms: Array, column_terms: Array) -> Array:
         """Apply the formula to arrays that broadcast together."""
         xp = array_namespace(self.constants)
         terms = (xp.unstack(x) for x in (row_terms, column_terms, self.constants))
@@ -67,7 +67,7 @@ class PairBatch:
     It is a `PairBlock` whose every array has a first axis of labellings.
     """
 
-    formula: CellFormula
+    formula: BinFormula
     lefts: Sequence[Array]
     rights: Sequence[Array]
     row_terms: Array
@@ -96,34 +96,34 @@ class Hits(NamedTuple):
 
     rows: Array
     columns: Array
-    cells: Array
+    bins: Array
     products: Array
     """(products, pairs)."""
 
 
 def pick(block: PairBlock, wanted: Array, side: int) -> Iterator[Hits]:
-    """Yield the pairs whose cell is wanted, a tile at a time."""
+    """Yield the pairs whose bin is wanted, a tile at a time."""
     xp = array_namespace(wanted)
     for rows, columns in block.tiles(side, side):
-        products, cells = tile_cells(block, rows, columns)
+        products, bins = tile_bins(block, rows, columns)
         width = columns.stop - columns.start
-        found = xp.nonzero(look_up(wanted, cells))[0]
+        found = xp.nonzero(look_up(wanted, bins))[0]
         yield Hits(
             found // width + rows.start,
             found % width + columns.start,
-            look_up(cells, found),
+            look_up(bins, found),
             xp.stack([look_up(xp.reshape(product, (-1,)), found) for product in products]),
         )
 
 
-def tile_cells(block: PairBlock, rows: slice, columns: slice) -> tuple[list[Array], Array]:
-    """Return a tile's products and its flattened cells. Cell 0 takes what is not a pair."""
+def tile_bins(block: PairBlock, rows: slice, columns: slice) -> tuple[list[Array], Array]:
+    """Return a tile's products and its flattened bins. Bin 0 takes what is not a pair."""
     xp = array_namespace(block.constants)
     factors = zip(block.lefts, block.rights, strict=True)
     products = [left[rows, :] @ right[columns, :].T for left, right in factors]
-    cells = block.cells(
+    bins = block.bins(
         products, block.row_terms[:, rows, None], block.column_terms[:, None, columns]
     )
     if block.upper and rows.stop > columns.start:
-        cells = xp.triu(cells, k=rows.start - columns.start + 1)
-    return products, xp.reshape(cells, (-1,))
+        bins = xp.triu(bins, k=rows.start - columns.start + 1)
+    return products, xp.reshape(bins, (-1,))

@@ -14,7 +14,7 @@ from gpudiff.correlation import limitations
 from gpudiff.correlation.models import METHODS as METHODS
 from gpudiff.correlation.models.method import Evidence, Method
 from gpudiff.correlation.null.counting import Goal, count_null
-from gpudiff.correlation.null.pooling import nothing_to_test, pool_samples
+from gpudiff.correlation.null.loading import nothing_to_test, pool_samples
 from gpudiff.correlation.null.significance import (
     Scored,
     permutation_qvalues,
@@ -94,7 +94,7 @@ class PairTests(Analysis[Counted, CorrelationResult]):
         _check_size(n_requested, settings.top, n_contrasts)
         pairs = _prepare(study, regions, settings, run)
         observed, pool = pairs.histogram(runtime), pairs.pool
-        if len(observed.cells) == 0:
+        if len(observed.bins) == 0:
             raise nothing_to_test(pool.skipped)
         method = METHODS[settings.method].fit(
             Evidence(observed, constants_of(pool), pool.gaps, settings.components, runtime.backend)
@@ -111,7 +111,7 @@ class PairTests(Analysis[Counted, CorrelationResult]):
             run.note(contrast, *limitations.too_few_labellings(pairs, null, options.alpha))
         # A finished comparison keeps no device memory, and nothing that it can work out again.
         pairs = replace(pairs, pool=replace(pool, values=to_host(pool.values)))
-        scored = Scored(observed, method.scores(observed.cells), null)
+        scored = Scored(observed, method.scores(observed.bins), null)
         own, other = study.matrix.features, study.other
         names = own if other is None else own.append(other.features)
         return Counted(pairs, method.stripped(), scored, names, len(own))
@@ -123,10 +123,10 @@ class PairTests(Analysis[Counted, CorrelationResult]):
         judged = zip(parts.items(), qvalues_of(scored), ranges_of_calls(scored, alpha), strict=True)
         comparisons, tables, hubs = {}, {}, {}
         for (contrast, part), qvalues, calls in judged:
-            by_cell = {"score": part.scored.scores, "qvalue": qvalues}
+            by_bin = {"score": part.scored.scores, "qvalue": qvalues}
             if contrast != Contrast():
-                by_cell["qvalue_within"] = qvalues_of([part.scored])[0]
-            verdicts = Verdicts(part.pairs, part.method, part.scored.observed, by_cell, alpha)
+                by_bin["qvalue_within"] = qvalues_of([part.scored])[0]
+            verdicts = Verdicts(part.pairs, part.method, part.scored.observed, by_bin, alpha)
             select = partial(verdicts.select, settings.top, run.runtime)
             best, degrees = run.runtime.within_memory(select)
             comparison = Comparison(verdicts, part.scored.null, calls, part.names, part.n_in_data)
@@ -213,7 +213,7 @@ def _prepare(study: Study, regions: list[Region], settings: Settings, run: Run) 
         regions = [
             x for whole in regions for x in whole.split_by_gaps(pool.incomplete, method.directed)
         ]
-    return Pairs(pool, regions, method.cells_for(constants_of(pool), pool.gaps))
+    return Pairs(pool, regions, method.bins_for(constants_of(pool), pool.gaps))
 
 
 def _count_contrasts(study: Study) -> int:

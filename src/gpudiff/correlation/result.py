@@ -66,7 +66,7 @@ class CorrelationResult(Result):
                 yield self._repeats.restore(piece)
 
     def density(self) -> pd.DataFrame:
-        """Count all the pairs on a fine grid: ``r_1, r_2, n_pairs, n_significant`` for each cell.
+        """Count all the pairs on a fine grid: ``r_1, r_2, n_pairs, n_significant`` for each bin.
 
         A pair with missing values is placed by its shrunken difference.
         """
@@ -77,19 +77,19 @@ class CorrelationResult(Result):
                 "or choose two groups with compare."
             )
         verdicts, pool = comparison.verdicts, comparison.verdicts.pairs.pool
-        if isinstance(grid := verdicts.pairs.cells, Grid):
+        if isinstance(grid := verdicts.pairs.bins, Grid):
             histogram, called = verdicts.observed, verdicts.observed.counts * verdicts.called
         else:
             grid = Grid.for_noise(1, pool.gaps)
             with open_runtime(self._options.without_cluster, pool.values) as runtime:
-                histogram = replace(verdicts.pairs, cells=grid).histogram(runtime)
+                histogram = replace(verdicts.pairs, bins=grid).histogram(runtime)
             called = np.zeros_like(histogram.counts)
             for rows in self._significant_rows(comparison):
                 groups = [Moments(rows["r"][:, g], rows["n"][:, g], None, None) for g in (0, 1)]
-                cells = grid.locate(np, groups, constants_of(pool), pool.gaps)
-                places = np.minimum(np.searchsorted(histogram.cells, cells), len(called) - 1)
+                bins = grid.locate(np, groups, constants_of(pool), pool.gaps)
+                places = np.minimum(np.searchsorted(histogram.bins, bins), len(called) - 1)
                 called += np.bincount(places, minlength=len(called))
-        r_1, r_2 = np.tanh(grid.centres(histogram.cells))[comparison.order]
+        r_1, r_2 = np.tanh(grid.centres(histogram.bins))[comparison.order]
         table = {"r_1": r_1, "r_2": r_2, "n_pairs": histogram.counts, "n_significant": called}
         return pd.DataFrame(table).sort_values(["r_1", "r_2"], ignore_index=True)
 

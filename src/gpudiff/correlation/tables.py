@@ -58,7 +58,7 @@ class Comparison:
         """The table's columns. Pairs have their own sample counts where values are missing."""
         pool, mixture = self.verdicts.pairs.pool, isinstance(self.verdicts.method, Mixture)
         r, n = ([f"{x}_{i + 1}" for i in range(n_groups or len(pool.groups))] for x in "rn")
-        qvalues = [name for name in self.verdicts.by_cell if name != "score"]
+        qvalues = [name for name in self.verdicts.by_bin if name != "score"]
         columns = ["feature_a", "feature_b", *r, "score", "posterior", "pattern", "kind", *qvalues]
         return columns + ["pvalue"] * (not mixture) + n * (gaps or pool.gaps)
 

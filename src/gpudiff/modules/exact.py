@@ -9,7 +9,7 @@ from gpudiff._core.fdr import Floats
 from gpudiff.backends import Backend, to_host
 from gpudiff.correlation.measures import MEASURES
 from gpudiff.correlation.null.pool import GroupRows, Pool
-from gpudiff.correlation.pairs.formulas import MIN_SAMPLES, _on_shared_samples
+from gpudiff.correlation.pairs.formulas import MIN_SAMPLES, on_shared_samples
 from gpudiff.study.matrix import Indices
 
 _PAIRS_AT_ONCE = 2**20
@@ -62,4 +62,4 @@ class Correlations:
         products = [a @ b, has_a @ has_b, (a * a) @ has_b, has_a @ (b * b)]
         products += [a @ has_b, has_a @ b] if self.recentred else []
         with np.errstate(all="ignore"):
-            return np.clip(_on_shared_samples(np, products, 1, 1, self.fewest).r, -1, 1)
+            return np.clip(on_shared_samples(np, products, 1, 1, self.fewest).r, -1, 1)

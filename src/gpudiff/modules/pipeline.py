@@ -14,8 +14,8 @@ from gpudiff._core.options import RunOptions
 from gpudiff._core.runtime import Runtime
 from gpudiff.backends import to_host
 from gpudiff.correlation.null.labellings import Labellings
+from gpudiff.correlation.null.loading import pool_samples
 from gpudiff.correlation.null.pool import Pool
-from gpudiff.correlation.null.pooling import pool_samples
 from gpudiff.errors import InputError
 from gpudiff.modules import search, sets
 from gpudiff.modules.exact import Correlations

@@ -14,7 +14,7 @@ from gpudiff._core.memory import check_fits
 from gpudiff._core.options import whole_number
 from gpudiff._core.result import Result
 from gpudiff._core.runtime import open_runtime
-from gpudiff.correlation.null.pooling import pool_samples
+from gpudiff.correlation.null.loading import pool_samples
 from gpudiff.errors import InputError, counted, some_of
 from gpudiff.modules.exact import Correlations
 from gpudiff.preparation.depth.correlation import for_correlation

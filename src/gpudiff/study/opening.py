@@ -205,6 +205,3 @@ def _variables(inputs: Inputs, covariates: pd.DataFrame | None) -> dict[str, Any
     }
     named: dict[str, Any] = {key: str(title) for key, title in titles.items() if title is not None}
     return named if covariates is None else named | {"covariates": [*map(str, covariates.columns)]}
-
-
-_ranks_by_name = ranks_by_name

@@ -9,7 +9,7 @@ from backends.cuda.variants import BLOCKS
 from gpudiff.backends import Backend, to_host
 from gpudiff.backends.cuda import tiles
 from gpudiff.backends.cuda.checks import moved, sample_batch
-from gpudiff.backends.tiles import PairBatch, tile_cells
+from gpudiff.backends.tiles import PairBatch, tile_bins
 
 HOST = Backend.on_host()
 
@@ -49,7 +49,7 @@ def counted(backend, blocks):
     ]
     batch = PairBatch(blocks[0].formula, *factors, *rest, blocks[0].upper)
     with backend.activate():
-        return to_host(backend.count_batch(moved(batch, backend), batch.formula.cells.count))
+        return to_host(backend.count_batch(moved(batch, backend), batch.formula.bins.count))
 
 
 def joined(pieces):
@@ -57,19 +57,19 @@ def joined(pieces):
 
 
 def check_block(card, block):
-    n_cells = block.formula.cells.count
+    n_cells = block.formula.bins.count
     rows, columns, cells, products = joined(picked(card, block, np.arange(n_cells) > 0))
     shape = block.row_terms.shape[1], block.column_terms.shape[1]
     with HOST.activate():
-        exact, expected = tile_cells(block, slice(0, shape[0]), slice(0, shape[1]))
-        again = block.cells(products, block.row_terms[:, rows], block.column_terms[:, columns])
+        exact, expected = tile_bins(block, slice(0, shape[0]), slice(0, shape[1]))
+        again = block.bins(products, block.row_terms[:, rows], block.column_terms[:, columns])
     (counts,) = counted(card, [block])
 
     np.testing.assert_array_equal(rows * shape[1] + columns, np.flatnonzero(expected))
     np.testing.assert_allclose(products, np.stack(exact)[:, rows, columns], rtol=0, atol=1e-6)
     np.testing.assert_array_equal(counts[1:], np.bincount(cells, minlength=n_cells)[1:])
     # From the same products, only a logarithm's last bit can move a pair, and only next door.
-    side = getattr(block.formula.cells, "side", 1)
+    side = getattr(block.formula.bins, "side", 1)
     assert set(np.abs(cells - again)) <= {0, 1, side}
     assert np.mean(cells != again) < 0.005
 
@@ -106,7 +106,7 @@ def test_a_block_of_threads_counts_its_most_pairs_in_one_cell(card, monkeypatch)
 @pytest.mark.parametrize("upper", [False, True])
 def test_hits_that_overflow_the_buffer_come_in_bounded_pieces(card, upper):
     block = make_block("grid-2", 333, 333, upper)
-    wanted = np.arange(block.formula.cells.count) % 3 > 0
+    wanted = np.arange(block.formula.bins.count) % 3 > 0
     card.batch_entries = 2**24
     (whole,) = picked(card, block, wanted)
     card.batch_entries = 1
@@ -123,6 +123,6 @@ def test_hits_that_overflow_the_buffer_come_in_bounded_pieces(card, upper):
 def test_the_first_use_check_reaches_many_cells(name):
     with HOST.activate():
         counts = HOST.count_batch(
-            sample_batch(BLOCKS[name], False), BLOCKS[name].formula.cells.count
+            sample_batch(BLOCKS[name], False), BLOCKS[name].formula.bins.count
         )
     assert np.count_nonzero(counts.sum(axis=0)) > 100

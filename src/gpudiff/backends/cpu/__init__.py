@@ -42,14 +42,11 @@ class CpuBackend(Backend):
     def drawn_exceedances(self, fold: Fold, draws: Draws, stints: Stints) -> Array:
         return screen.drawn_exceedances(fold, draws, stints)
 
-    def rerank(self, pooled: Array, samples: Array) -> Array:
-        return ranks.rerank(pooled, samples)
-
     def rank_groups(self, pooled: Array, features: Array, samples: Array) -> Array:
         return ranks.rank_groups(pooled, features, samples)
 
-    def count_pairs(self, block: PairBlock, n_cells: int) -> Array:
-        return tiles.count_pairs(block, n_cells)
+    def count_pairs(self, block: PairBlock, n_bins: int) -> Array:
+        return tiles.count_pairs(block, n_bins)
 
     def pick_pairs(self, block: PairBlock, wanted: Array) -> Iterator[Hits]:
         return tiles.pick_pairs(block, wanted)

@@ -1,4 +1,4 @@
-"""The pair pass on a CPU: BLAS fills a cache-sized tile, and one loop takes it to cells."""
+"""The pair pass on a CPU: BLAS fills a cache-sized tile, and one loop takes it to bins."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -10,8 +10,8 @@ from gpudiff._core.arrays import Array, spans
 from gpudiff.backends.cpu.emit import VectorTracer
 from gpudiff.backends.cpu.lanes import REGISTER_LANES, Kit, apply, gather, kernel, load_many, store
 from gpudiff.backends.cpu.masks import PANEL, MaskedProducts, aligned_zeros
-from gpudiff.backends.programs import cell_program
-from gpudiff.backends.tiles import TILE_MULTIPLE, CellFormula, Hits, PairBlock
+from gpudiff.backends.programs import bin_program
+from gpudiff.backends.tiles import TILE_MULTIPLE, BinFormula, Hits, PairBlock
 
 _SIDE = TILE_MULTIPLE
 _BAND = 128  # The rows of a tile with many products, and of a strip along the diagonal.
@@ -20,21 +20,21 @@ _LANES = 2 * REGISTER_LANES
 _NO_COUNTS, _NONE_WANTED = np.empty(0, dtype=np.uint32), np.empty(0, dtype=np.bool_)
 
 
-def count_pairs(block: PairBlock, n_cells: int) -> Array:
-    """Count the block's pairs in each cell."""
-    counts = np.zeros(n_cells, dtype=np.uint32)
+def count_pairs(block: PairBlock, n_bins: int) -> Array:
+    """Count the block's pairs in each bin."""
+    counts = np.zeros(n_bins, dtype=np.uint32)
     for _ in _sweep(block, counts, _NONE_WANTED):
         pass
     return counts
 
 
 def pick_pairs(block: PairBlock, wanted: Array) -> Iterator[Hits]:
-    """Yield the block's pairs whose cell is wanted."""
+    """Yield the block's pairs whose bin is wanted."""
     return _sweep(block, _NO_COUNTS, wanted)
 
 
 def _sweep(block: PairBlock, counts: Array, wanted: Array) -> Iterator[Hits]:
-    """Count or pick. One compiled loop does both, so a pair's cell is the same in each pass."""
+    """Count or pick. One compiled loop does both, so a pair's bin is the same in each pass."""
     n_products = len(block.lefts)
     kit = _kit(block.formula, n_products, len(block.row_terms), len(block.constants))
     n_rows, n_columns = block.row_terms.shape[1], block.column_terms.shape[1]
@@ -45,7 +45,7 @@ def _sweep(block: PairBlock, counts: Array, wanted: Array) -> Iterator[Hits]:
     products = aligned_zeros(n_products, min(height, n_rows + -n_rows % PANEL), width)
     column_terms = np.zeros((len(block.column_terms), n_columns + _LANES), dtype=np.float32)
     column_terms[:, :n_columns] = block.column_terms
-    cells = np.empty(width, dtype=np.int32)
+    bins = np.empty(width, dtype=np.int32)
     hits = np.empty((3, products[0].size if len(wanted) else 0), dtype=np.int32)
     pieces: list[Hits] = []
     n_held = 0
@@ -58,7 +58,7 @@ def _sweep(block: PairBlock, counts: Array, wanted: Array) -> Iterator[Hits]:
         bounds = rows.start, rows.stop, columns.start, columns.stop
         terms = block.row_terms, column_terms, block.constants
         if n_hits := _reduce(
-            kit, products, *terms, bounds, block.upper, cells, counts, wanted, hits
+            kit, products, *terms, bounds, block.upper, bins, counts, wanted, hits
         ):
             i, j, found = hits[:, :n_hits]
             pieces.append(Hits(i + rows.start, j + columns.start, found.copy(), products[:, i, j]))
@@ -83,11 +83,11 @@ def _joined(pieces: list[Hits]) -> Hits:
 
 
 @cache
-def _kit(formula: CellFormula, n_products: int, n_terms: int, n_constants: int) -> Kit:
+def _kit(formula: BinFormula, n_products: int, n_terms: int, n_constants: int) -> Kit:
     return Kit(
         _LANES,
         {"products": n_products, "terms": n_terms, "constants": n_constants},
-        cell=cell_program(VectorTracer, formula, n_products, n_terms, n_constants),
+        bin=bin_program(VectorTracer, formula, n_products, n_terms, n_constants),
     )
 
 
@@ -100,7 +100,7 @@ def _reduce(
     constants: Array,
     bounds: Any,
     upper: bool,
-    cells: Array,
+    bins: Array,
     counts: Array,
     wanted: Array,
     hits: Array,
@@ -115,14 +115,14 @@ def _reduce(
         for j in range(first - first % _LANES, right - left, _LANES):
             values = load_many(kit, "products", products, i * width + j, height * width)
             theirs = load_many(kit, "terms", column_terms, left + j, column_terms.shape[1])
-            store(cells, j, apply(kit, "cell", (values, mine, theirs, shared)))
+            store(bins, j, apply(kit, "bin", (values, mine, theirs, shared)))
         # Unsigned indices spare numba's check for negative ones.
         if len(counts):
             for k in range(np.uintp(first), np.uintp(right - left)):
-                counts[np.uint32(cells[k])] += 1
+                counts[np.uint32(bins[k])] += 1
         else:
             for k in range(np.uintp(first), np.uintp(right - left)):
-                if wanted[np.uint32(cells[k])]:
-                    hits[0, n_hits], hits[1, n_hits], hits[2, n_hits] = i, k, cells[k]
+                if wanted[np.uint32(bins[k])]:
+                    hits[0, n_hits], hits[1, n_hits], hits[2, n_hits] = i, k, bins[k]
                     n_hits += 1
     return n_hits

@@ -9,7 +9,7 @@ from gpudiff._core.arrays import Array, midranks
 from gpudiff.backends.cuda import ranks, tiles
 from gpudiff.backends.portable import Backend, to_host
 from gpudiff.backends.ranks import PADDING, rank_groups
-from gpudiff.backends.tiles import PairBatch, PairBlock, tile_cells
+from gpudiff.backends.tiles import PairBatch, PairBlock, tile_bins
 
 # Two libraries' logarithms differ in the last bit, which takes the odd pair over a cell's edge.
 _SHARE_MOVED = 0.02
@@ -43,7 +43,7 @@ def pairs_agree(backend: Backend, like: PairBlock | PairBatch, n_cells: int) -> 
 def _block_agrees(backend: Backend, block: PairBlock, counts: Array) -> bool:
     shape = block.row_terms.shape[1], block.column_terms.shape[1]
     with np.errstate(all="ignore"):
-        products, expected = tile_cells(block, slice(0, shape[0]), slice(0, shape[1]))
+        products, expected = tile_bins(block, slice(0, shape[0]), slice(0, shape[1]))
     cells, wanted = np.zeros(shape, dtype=np.int32), backend.xp.arange(len(counts)) > 0
     for hits in tiles.pick_pairs(backend, moved(block, backend), wanted):
         rows, columns, found, their_products = map(to_host, hits)

@@ -10,8 +10,8 @@ from gpudiff._core.arrays import Array, spans
 from gpudiff.backends.cuda.emit import device_function
 from gpudiff.backends.cuda.kernel import MOST_GRID_ROWS, Kernel, blocks_for
 from gpudiff.backends.portable import Backend
-from gpudiff.backends.programs import cell_program
-from gpudiff.backends.tiles import CellFormula, Hits, PairBatch, PairBlock
+from gpudiff.backends.programs import bin_program
+from gpudiff.backends.tiles import BinFormula, Hits, PairBatch, PairBlock
 from gpudiff.backends.tracing import Tracer
 
 _SIDE = 16  # A block of threads is a square.
@@ -33,8 +33,8 @@ def kernel_for(pairs: PairBlock | PairBatch) -> Kernel:
 
 
 @cache
-def _pair_kernel(formula: CellFormula, n_products: int, n_terms: int, n_constants: int) -> Kernel:
-    program = cell_program(Tracer, formula, n_products, n_terms, n_constants)
+def _pair_kernel(formula: BinFormula, n_products: int, n_terms: int, n_constants: int) -> Kernel:
+    program = bin_program(Tracer, formula, n_products, n_terms, n_constants)
     rows, columns = _pairs_per_thread(n_products)
     return Kernel.load(
         "sweep_pairs",

@@ -56,7 +56,7 @@ class AdaptiveMixture(Mixture):
 
     @classmethod
     def fit(cls, evidence: Evidence) -> "AdaptiveMixture":
-        grid, backend = cls.cells_for(evidence.constants, evidence.gaps), evidence.backend
+        grid, backend = cls.bins_for(evidence.constants, evidence.gaps), evidence.backend
         # However many the samples, the grid resolves no more than this.
         noise_1, noise_2 = (max(x, 2 * grid.finest) for x in z_noise(evidence.constants))
         blank = cls(grid, evidence.histogram, (noise_1, noise_2), np.empty(0))
@@ -102,7 +102,7 @@ class AdaptiveMixture(Mixture):
                 shares[tuple(signs @ directions + 1)] += mass @ chance
         return class_matrix(shares)
 
-    def refitted_scores(self, counts: Array, scale: float, cells: Array, backend: Backend) -> Array:
+    def refitted_scores(self, counts: Array, scale: float, bins: Array, backend: Backend) -> Array:
         xp, merge = backend.xp, self._fit_factor // self.null_factor
         side = self.grid.side // self._fit_factor
         square = xp.reshape(counts, (-1, side, merge, side * merge))
@@ -111,18 +111,18 @@ class AdaptiveMixture(Mixture):
         # A lone sampled pair is evidence of one pair. Scaled up, it would pass for a cluster.
         merged = xp.maximum(merged - (scale - 1), xp.minimum(merged, 1.0))
         weights = xp.astype(self._fit(merged, _REFIT_TOLERANCE, backend), xp.float32)
-        densities = (look_up(backend.asarray(x), cells) for x in self._null_densities)
+        densities = (look_up(backend.asarray(x), bins) for x in self._null_densities)
         return _log_odds(xp, weights, *densities)
 
-    def hints(self, cells: Integers) -> NDArray[np.integer]:
+    def hints(self, bins: Integers) -> NDArray[np.integer]:
         """Whether the pairs probably differ."""
-        return (self.scores(cells) > 0).astype(np.int8)
+        return (self.scores(bins) > 0).astype(np.int8)
 
     def patterns(self, xp: Namespace, hints: Array, r_1: Array, r_2: Array) -> Array:
         return read_patterns(xp, r_1, r_2, hints > 0, self.noise)
 
-    def _scores(self, grid: Grid, cells: Integers) -> Floats:
-        scores: Floats = _log_odds(np, self.weights[None], *self._densities(grid, cells))[0]
+    def _scores(self, grid: Grid, bins: Integers) -> Floats:
+        scores: Floats = _log_odds(np, self.weights[None], *self._densities(grid, bins))[0]
         return scores
 
     def null_scores(self) -> Floats:
@@ -131,15 +131,15 @@ class AdaptiveMixture(Mixture):
 
     @cached_property
     def _null_densities(self) -> list[NDArray[np.float32]]:
-        densities = self._densities(self.null_cells, np.arange(1, self.null_cells.count))
+        densities = self._densities(self.null_bins, np.arange(1, self.null_bins.count))
         return [np.ascontiguousarray(x, dtype=np.float32) for x in densities]
 
-    def _densities(self, grid: Grid, cells: Integers) -> tuple[Floats, Floats, Floats]:
+    def _densities(self, grid: Grid, bins: Integers) -> tuple[Floats, Floats, Floats]:
         """Return the `same` components' densities and the others', and the log of their scales.
 
         Each side is scaled by its own largest term, so that the odds never saturate.
         """
-        logs = _log_likelihoods(*grid.centres(cells), self.noise)
+        logs = _log_likelihoods(*grid.centres(bins), self.noise)
         n_same = int((COMPONENTS["family"] == "same").sum())
         same, same_scale = _relative(logs[:, :n_same])
         other, other_scale = _relative(logs[:, n_same:])
@@ -147,7 +147,7 @@ class AdaptiveMixture(Mixture):
 
     @property
     def _fit_factor(self) -> int:
-        """The weights are fitted on cells merged to about half of the noise."""
+        """The weights are fitted on bins merged to about half of the noise."""
         factor = 2 ** int(np.clip(np.log2(min(self.noise) / 1.5 / self.grid.finest), 0, 4))
         return max(int(factor), self.null_factor)
 
@@ -160,7 +160,7 @@ class AdaptiveMixture(Mixture):
         return np.ascontiguousarray(_relative(logs)[0])
 
     def _fit(self, counts: Array, tolerance: float, backend: Backend) -> Array:
-        """Fit weights to each row of counts on the merged cells."""
+        """Fit weights to each row of counts on the merged bins."""
         xp = backend.xp
         held = xp.nonzero(xp.any(counts > 0, axis=0))[0]
         densities = look_up(backend.asarray(self._fit_densities), held)
@@ -168,7 +168,7 @@ class AdaptiveMixture(Mixture):
 
 
 def _log_odds(xp: Namespace, weights: Array, same: Array, other: Array, scales: Array) -> Array:
-    """Score cells under each row of weights."""
+    """Score bins under each row of weights."""
     n_same = same.shape[1]
     return xp.log((weights[:, n_same:] @ other.T) / (weights[:, :n_same] @ same.T)) + scales
 

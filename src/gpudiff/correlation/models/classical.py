@@ -23,7 +23,7 @@ from gpudiff.correlation.pairs.formulas import (
 from gpudiff.correlation.pairs.grid import Histogram, Integers, add_up
 
 _LEVELS, _NULL_LEVELS = 2**16, 2**14
-_MIDDLE = 8.0  # Half of the cells lie below this score.
+_MIDDLE = 8.0  # Half of the bins lie below this score.
 
 
 def fisher(xp: Namespace, groups: Sequence[Moments], constants: Constants) -> Array:
@@ -40,7 +40,7 @@ def fisher(xp: Namespace, groups: Sequence[Moments], constants: Constants) -> Ar
 
 @dataclass(frozen=True)
 class Levels:
-    """Cells that are narrow intervals of a test's score."""
+    """Bins that are narrow intervals of a test's score."""
 
     test: type["ClassicalTest"]
     n_levels: int
@@ -57,9 +57,9 @@ class Levels:
         usable = is_tested(groups) & (score >= 0)
         return xp.astype(xp.where(usable, position, -1.0), xp.int32) + 1
 
-    def lowest(self, cells: Integers) -> Floats:
-        """The lowest score in each cell."""
-        position = (cells - 1) / self.n_levels
+    def lowest(self, bins: Integers) -> Floats:
+        """The lowest score in each bin."""
+        position = (bins - 1) / self.n_levels
         with np.errstate(divide="ignore"):
             return _MIDDLE * position / (1 - position)
 
@@ -78,30 +78,30 @@ class ClassicalTest(Method):
         """The textbook p-values, which assume normal data and independent samples."""
 
     @classmethod
-    def cells_for(cls, constants: Constants, gaps: bool) -> Levels:
+    def bins_for(cls, constants: Constants, gaps: bool) -> Levels:
         return Levels(cls, _LEVELS)
 
     @classmethod
     def fit(cls, evidence: Evidence) -> Self:
         return cls()
 
-    def scores(self, cells: Integers) -> Floats:
-        return Levels(type(self), _LEVELS).lowest(cells)
+    def scores(self, bins: Integers) -> Floats:
+        return Levels(type(self), _LEVELS).lowest(bins)
 
     @property
-    def null_cells(self) -> Levels:
+    def null_bins(self) -> Levels:
         return Levels(type(self), _NULL_LEVELS)
 
     def null_histogram(self, observed: Histogram) -> Histogram:
-        merged = (observed.cells - 1) // (_LEVELS // _NULL_LEVELS) + 1
+        merged = (observed.bins - 1) // (_LEVELS // _NULL_LEVELS) + 1
         return Histogram.of(add_up(merged, observed.counts))
 
     def null_scores(self) -> Floats:
-        return self.null_cells.lowest(np.arange(1, self.null_cells.count))
+        return self.null_bins.lowest(np.arange(1, self.null_bins.count))
 
-    def columns(self, groups: Sequence[Moments], constants: Constants, cells: Integers) -> Columns:
-        # Rounding must not move a pair past its cell's edge, and so out of order.
-        edges = self.scores(cells), np.nextafter(self.scores(cells + 1), 0)
+    def columns(self, groups: Sequence[Moments], constants: Constants, bins: Integers) -> Columns:
+        # Rounding must not move a pair past its bin's edge, and so out of order.
+        edges = self.scores(bins), np.nextafter(self.scores(bins + 1), 0)
         return {
             "score": np.clip(self.score(np, groups, constants, True), *edges),
             "pvalue": np.maximum(self.pvalues(groups, constants), np.finfo(np.float64).tiny),

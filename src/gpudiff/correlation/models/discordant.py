@@ -57,7 +57,7 @@ class DiscordantMixture(Mixture):
         """Run the averaged EM from hard classes, one standard deviation of z wide."""
         histogram, components = evidence.histogram, evidence.components
         grid, (noise_1, noise_2) = (
-            cls.cells_for(evidence.constants, evidence.gaps),
+            cls.bins_for(evidence.constants, evidence.gaps),
             z_noise(evidence.constants),
         )
         z, margins = grid.axis(), grid.margins(histogram)
@@ -110,27 +110,27 @@ class DiscordantMixture(Mixture):
             columns |= {f"mean_{group}": means, f"sd_{group}": np.sqrt(variances)}
         return pd.DataFrame(columns, self.proportions.index.rename("class"))
 
-    def _scores(self, grid: Grid, cells: Integers) -> Floats:
-        responsibilities = self._responsibilities(grid, cells)
+    def _scores(self, grid: Grid, bins: Integers) -> Floats:
+        responsibilities = self._responsibilities(grid, bins)
         same = np.eye(responsibilities.shape[1])
-        sides = responsibilities.reshape(len(cells), -1) @ np.c_[1 - same.ravel(), same.ravel()]
+        sides = responsibilities.reshape(len(bins), -1) @ np.c_[1 - same.ravel(), same.ravel()]
         logs = np.log(np.maximum(sides, 1e-300))
         return logs[:, 0] - logs[:, 1]
 
-    def hints(self, cells: Integers) -> NDArray[np.integer]:
+    def hints(self, bins: Integers) -> NDArray[np.integer]:
         """The likeliest pair of classes, which is the pattern."""
-        responsibilities = self._responsibilities(self.grid, cells)
+        responsibilities = self._responsibilities(self.grid, bins)
         size = responsibilities.shape[1]
-        first, second = np.divmod(responsibilities.reshape(len(cells), -1).argmax(axis=1), size)
+        first, second = np.divmod(responsibilities.reshape(len(bins), -1).argmax(axis=1), size)
         return np.asarray(pattern_code(first - size // 2, second - size // 2))
 
     def patterns(self, xp: Namespace, hints: Array, r_1: Array, r_2: Array) -> Array:
         return hints
 
-    def _responsibilities(self, grid: Grid, cells: Integers) -> Floats:
-        """Average (cells, class in group 1, class in group 2) over the steps."""
-        axis, (rows, columns) = grid.axis(), grid.indices(cells)
-        total = np.zeros((len(cells), *self.steps[0].shares.shape))
+    def _responsibilities(self, grid: Grid, bins: Integers) -> Floats:
+        """Average (bins, class in group 1, class in group 2) over the steps."""
+        axis, (rows, columns) = grid.axis(), grid.indices(bins)
+        total = np.zeros((len(bins), *self.steps[0].shares.shape))
         for step, (start, stop) in zip(self.steps, _SPANS, strict=False):
             first, second = step.densities(0, axis)[rows], step.densities(1, axis)[columns]
             mixed = np.maximum(np.vecdot(first @ step.shares, second), 1e-290)
@@ -140,7 +140,7 @@ class DiscordantMixture(Mixture):
 
 
 def _hard_classes(grid: Grid, spread: float, components: int) -> Floats:
-    """The share of each cell along an axis that starts in each class."""
+    """The share of each bin along an axis that starts in each class."""
     limit = components // 2
     borders = spread * np.r_[-np.inf, -limit:0, 1 : limit + 1, np.inf]
     z = grid.axis()

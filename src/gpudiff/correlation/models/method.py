@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gpudiff._core.arrays import Array
 from gpudiff._core.fdr import Floats
 from gpudiff.backends import Backend
-from gpudiff.correlation.pairs.formulas import Cells, Constants, Moments
+from gpudiff.correlation.pairs.formulas import Bins, Constants, Moments
 from gpudiff.correlation.pairs.grid import Histogram, Integers
 
 Columns = dict[str, NDArray[Any]]
@@ -19,7 +19,7 @@ class Evidence(NamedTuple):
     """What a method is fitted to."""
 
     histogram: Histogram
-    """The real pairs, in the method's cells."""
+    """The real pairs, in the method's bins."""
     constants: Constants
     gaps: bool
     components: int
@@ -27,7 +27,7 @@ class Evidence(NamedTuple):
 
 
 class Method(ABC):
-    """A way to score pairs. The class sorts pairs into cells, and an instance scores the cells."""
+    """A way to score pairs. The class sorts pairs into bins, and an instance scores the bins."""
 
     description: ClassVar[str]
     """Ends a report's sentence, "Pairs were scored by ..."."""
@@ -39,8 +39,8 @@ class Method(ABC):
 
     @classmethod
     @abstractmethod
-    def cells_for(cls, constants: Constants, gaps: bool) -> Cells:
-        """Choose cells so narrow that each one's pairs can share a q-value."""
+    def bins_for(cls, constants: Constants, gaps: bool) -> Bins:
+        """Choose bins so narrow that each one's pairs can share a q-value."""
 
     @classmethod
     @abstractmethod
@@ -48,29 +48,29 @@ class Method(ABC):
         """Learn whatever the scores need from the real pairs."""
 
     @abstractmethod
-    def scores(self, cells: Integers) -> Floats:
-        """Score some cells. Higher is stronger."""
+    def scores(self, bins: Integers) -> Floats:
+        """Score some bins. Higher is stronger."""
 
     @property
     @abstractmethod
-    def null_cells(self) -> Cells:
-        """Wider cells, few enough to be counted apart under each of thousands of labellings."""
+    def null_bins(self) -> Bins:
+        """Wider bins, few enough to be counted apart under each of thousands of labellings."""
 
     @abstractmethod
     def null_histogram(self, observed: Histogram) -> Histogram:
-        """Count the real pairs in the null's cells."""
+        """Count the real pairs in the null's bins."""
 
     @abstractmethod
     def null_scores(self) -> Floats:
-        """Score all the null's cells, from cell 1."""
+        """Score all the null's bins, from bin 1."""
 
     def refitted_scores(
-        self, counts: Array, scale: float, cells: Array, backend: Backend
+        self, counts: Array, scale: float, bins: Array, backend: Backend
     ) -> Array | None:
-        """Score some of the null's cells under a fit to each labelling, if the method refits.
+        """Score some of the null's bins under a fit to each labelling, if the method refits.
 
-        `counts` is (labellings, null cells), in which a sampled pair counts `scale` times at most.
-        Here it and `cells` leave out cell 0.
+        `counts` is (labellings, null bins), in which a sampled pair counts `scale` times at most.
+        Here it and `bins` leave out bin 0.
         """
         return None
 
@@ -78,6 +78,6 @@ class Method(ABC):
         """The same, without any tables that only the null needed."""
         return self
 
-    def columns(self, groups: Sequence[Moments], constants: Constants, cells: Integers) -> Columns:
-        """Return any columns of the table that need the pairs themselves, and not just cells."""
+    def columns(self, groups: Sequence[Moments], constants: Constants, bins: Integers) -> Columns:
+        """Return any columns of the table that need the pairs themselves, and not just bins."""
         return {}

@@ -18,7 +18,7 @@ from gpudiff.correlation.pairs.grid import Grid, Histogram, Integers, add_up
 CLASSES = {-2: "strong_neg", -1: "neg", 0: "none", 1: "pos", 2: "strong_pos"}
 KINDS = ("same", "disrupted", "cross", "strength")
 PATTERNS = [f"{first}/{second}" for first in CLASSES.values() for second in CLASSES.values()]
-_NULL_FACTORS = (2, 4)  # Beyond 4, the cells near |r| = 1 would be wider than the noise.
+_NULL_FACTORS = (2, 4)  # Beyond 4, the bins near |r| = 1 would be wider than the noise.
 _LARGEST_NULL_SIDE = 272  # Each labelling of a batch has its own counts.
 
 
@@ -48,29 +48,29 @@ class Mixture(Method):
     """The standard deviation of z in each group."""
 
     @classmethod
-    def cells_for(cls, constants: Constants, gaps: bool) -> Grid:
+    def bins_for(cls, constants: Constants, gaps: bool) -> Grid:
         return Grid.for_noise(min(z_noise(constants)), gaps)
 
     @cached_property
     def null_factor(self) -> int:
-        """How many cells along each axis the null takes as one: under a third of the noise."""
+        """How many bins along each axis the null takes as one: under a third of the noise."""
         wide = 3 * _NULL_FACTORS[1] * self.grid.finest <= min(self.noise)
         return _NULL_FACTORS[wide or self.grid.side > _NULL_FACTORS[0] * _LARGEST_NULL_SIDE]
 
     @property
-    def null_cells(self) -> Grid:
+    def null_bins(self) -> Grid:
         return self.grid.merged(self.null_factor)
 
     def null_histogram(self, observed: Histogram) -> Histogram:
-        merged = self.grid.merge(observed.cells, self.null_factor)
+        merged = self.grid.merge(observed.bins, self.null_factor)
         return Histogram.of(add_up(merged, observed.counts))
 
     def null_scores(self) -> Floats:
-        return self._scores(self.null_cells, np.arange(1, self.null_cells.count))
+        return self._scores(self.null_bins, np.arange(1, self.null_bins.count))
 
-    def scores(self, cells: Integers) -> Floats:
-        """The log-odds that the pairs in each cell differ."""
-        return self._scores(self.grid, cells)
+    def scores(self, bins: Integers) -> Floats:
+        """The log-odds that the pairs in each bin differ."""
+        return self._scores(self.grid, bins)
 
     @property
     @abstractmethod
@@ -87,16 +87,16 @@ class Mixture(Method):
         """The same model, with the two groups in the other order."""
 
     @abstractmethod
-    def hints(self, cells: Integers) -> NDArray[np.integer]:
-        """What `patterns` needs to know of each cell, as a small number."""
+    def hints(self, bins: Integers) -> NDArray[np.integer]:
+        """What `patterns` needs to know of each bin, as a small number."""
 
     @abstractmethod
     def patterns(self, xp: Namespace, hints: Array, r_1: Array, r_2: Array) -> Array:
         """Each pair's pattern code."""
 
     @abstractmethod
-    def _scores(self, grid: Grid, cells: Integers) -> Floats:
-        """Score the centres of any grid's cells."""
+    def _scores(self, grid: Grid, bins: Integers) -> Floats:
+        """Score the centres of any grid's bins."""
 
     @cached_property
     def bic(self) -> pd.DataFrame:

@@ -15,7 +15,7 @@ _SMALLEST, _RIDGE = 1e-15, 1e-6
 def fit_weights(likelihoods: Array, counts: Array, tolerance: float) -> Array:
     """Return EM's limit, with a pseudo-count of one, as (histograms, components).
 
-    `likelihoods` is (cells, components) and `counts` is (histograms, cells). The problem is convex.
+    `likelihoods` is (bins, components) and `counts` is (histograms, bins). The problem is convex.
     EM needs thousands of steps when the pairs are many, so this takes primal-dual Newton steps
     on the same E-step sums, lowering the pseudo-count to one on the way. It stops once no
     step changes a weight by more than `tolerance` of itself.
@@ -43,7 +43,7 @@ def fit_weights(likelihoods: Array, counts: Array, tolerance: float) -> Array:
 
 
 class _Curvature:
-    """Weighted sums of the cells' outer products, as one matrix product for all the histograms."""
+    """Weighted sums of the bins' outer products, as one matrix product for all the histograms."""
 
     def __init__(self, likelihoods: Array) -> None:
         xp, size = array_namespace(likelihoods), likelihoods.shape[1]

@@ -52,7 +52,7 @@ def count_null(
     runtime: Runtime,
 ) -> NullCounts:
     """Estimate how many pairs reach each real score when the labels mean nothing."""
-    job = _Job(replace(pairs, cells=method.null_cells), Thresholds.of(method, observed))
+    job = _Job(replace(pairs, bins=method.null_bins), Thresholds.of(method, observed))
     plan = _plan(job.pairs, permutations, goal.alpha, seed)
     enumerated = isinstance(plan, WholePasses) and plan.labellings.enumerated
     null = NullCounts(job.thresholds.called, enumerated)
@@ -100,7 +100,7 @@ def _estimates(
         ]
         label = f"Permuting pairs, batch {number} of {plan.count}"
         blocks = ((batch.labels[row], block) for row, _, block in tasks)
-        counts = np.zeros((len(batch.labels), job.pairs.cells.count))
+        counts = np.zeros((len(batch.labels), job.pairs.bins.count))
         parts = runtime.map(_count_block, job, blocks, label, len(tasks))
         for (row, scale, _), part in zip(tasks, parts, strict=True):
             counts[row] += scale * part

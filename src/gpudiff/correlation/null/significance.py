@@ -1,4 +1,4 @@
-"""Each cell's q-value, from permuted labels or from the posterior."""
+"""Each bin's q-value, from permuted labels or from the posterior."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -75,7 +75,7 @@ class NullCounts:
 
 
 class Scored(NamedTuple):
-    """One comparison's cells, as a table's q-values need them."""
+    """One comparison's bins, as a table's q-values need them."""
 
     observed: Histogram
     scores: Floats
@@ -83,10 +83,10 @@ class Scored(NamedTuple):
 
 
 def permutation_qvalues(parts: Sequence[Scored], side: int = 0) -> list[Floats]:
-    """Give each part's cells a q-value over all the parts.
+    """Give each part's bins a q-value over all the parts.
 
     A threshold's p-value is the share of null pairs that reach it, and Benjamini-Hochberg adjusts
-    those. The null's cells are wider, so a pair takes the q-value of its rank among them.
+    those. The null's bins are wider, so a pair takes the q-value of its rank among them.
     """
     nulls = [part.null for part in parts if part.null is not None]
     if not nulls:
@@ -122,7 +122,7 @@ def ranges_of_calls(parts: Sequence[Scored], alpha: float) -> list[tuple[int, in
 
 
 def _at_or_above(scores: Floats, amounts: NDArray[Any]) -> Floats:
-    """For each cell, add up the amounts of the cells that score as high."""
+    """For each bin, add up the amounts of the bins that score as high."""
     _, places = np.unique(-scores, return_inverse=True)
     return np.cumsum(add_up(places, amounts))[places]
 

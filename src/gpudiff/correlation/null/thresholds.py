@@ -1,4 +1,4 @@
-"""From each labelling's counts in cells to its count of pairs at or above each real score."""
+"""From each labelling's counts in bins to its count of pairs at or above each real score."""
 
 from dataclasses import dataclass
 
@@ -27,14 +27,14 @@ class Thresholds:
     of_level: Integers
     """The first threshold that each level of score reaches."""
     best_first: Integers
-    """The null's cells, less one, by their score under the real fit."""
-    n_cells: Integers
+    """The null's bins, less one, by their score under the real fit."""
+    n_bins: Integers
     """How many of those reach each threshold."""
 
     @classmethod
     def of(cls, method: Method, observed: Histogram) -> "Thresholds":
         real, levels = method.null_histogram(observed), _levels(np, method.null_scores())
-        distinct, places = np.unique(levels[real.cells - 1], return_inverse=True)
+        distinct, places = np.unique(levels[real.bins - 1], return_inverse=True)
         return cls(
             method,
             np.cumsum(add_up(places, real.counts)),
@@ -57,11 +57,11 @@ class Thresholds:
         running = xp.cumulative_sum(
             xp.take(pooled, backend.asarray(self.best_first), axis=1), axis=1
         )
-        fits = [xp.take(running, backend.asarray(self.n_cells - 1), axis=1)]
-        cells = xp.nonzero(xp.any(pooled > 0, axis=0))[0]
-        scores = self.method.refitted_scores(counts, scale, cells, backend)
+        fits = [xp.take(running, backend.asarray(self.n_bins - 1), axis=1)]
+        bins = xp.nonzero(xp.any(pooled > 0, axis=0))[0]
+        scores = self.method.refitted_scores(counts, scale, bins, backend)
         if scores is not None:
-            own = self._at_or_above(scores, xp.take(counts, cells, axis=1), backend) * rescaling
+            own = self._at_or_above(scores, xp.take(counts, bins, axis=1), backend) * rescaling
             cap = refit_cap(self.called, scale)
             fits.append(mixing @ xp.minimum(own, backend.asarray(cap)))
         return to_host(xp.stack(fits, axis=1))
@@ -72,9 +72,9 @@ class Thresholds:
         first = look_up(backend.asarray(self.of_level, xp.int32), _levels(xp, scores))
         ordered = take_rows(counts, xp.argsort(first, axis=1, stable=False))
         places = first + xp.arange(n_rows, dtype=xp.int32)[:, None] * width
-        n_cells = backend.bincount(xp.reshape(places, (-1,)), n_rows * width)
-        n_cells = xp.cumulative_sum(xp.reshape(n_cells, (n_rows, width))[:, :-1], axis=1)
-        return take_rows(xp.cumulative_sum(ordered, axis=1, include_initial=True), n_cells)
+        n_bins = backend.bincount(xp.reshape(places, (-1,)), n_rows * width)
+        n_bins = xp.cumulative_sum(xp.reshape(n_bins, (n_rows, width))[:, :-1], axis=1)
+        return take_rows(xp.cumulative_sum(ordered, axis=1, include_initial=True), n_bins)
 
 
 def make_up_for_untested(xp: Namespace, counts: Array, n_real: float) -> Array:

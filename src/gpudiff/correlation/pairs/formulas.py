@@ -1,4 +1,4 @@
-"""One pair's arithmetic, from its matrix products to its cell. Tuned loops trace these."""
+"""One pair's arithmetic, from its matrix products to its bin. Tuned loops trace these."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -43,17 +43,17 @@ class Moments(NamedTuple):
     spread_b: Array
 
 
-class Cells(Protocol):
-    """A way of sorting pairs into cells, numbered from 1. It must be hashable."""
+class Bins(Protocol):
+    """A way of sorting pairs into bins, numbered from 1. It must be hashable."""
 
     @property
     def count(self) -> int:
-        """The number of cells, including cell 0 for the untested."""
+        """The number of bins, including bin 0 for the untested."""
 
     def locate(
         self, xp: Namespace, groups: Sequence[Moments], constants: Constants, gaps: bool
     ) -> Array:
-        """Return the pair's cell as int32, or 0 if any r is NaN."""
+        """Return the pair's bin as int32, or 0 if any r is NaN."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class PairFormula:
     by mm, x^2 m and m x^2, and where a pair is recentred by xm and mx.
     """
 
-    cells: Cells
+    bins: Bins
     gaps: bool
 
     def __call__(
@@ -77,7 +77,7 @@ class PairFormula:
     ) -> Array:
         shared = Constants.unpacked(constants)
         groups = self.moments(xp, products, row_terms, column_terms, shared)
-        return self.cells.locate(xp, groups, shared, self.gaps)
+        return self.bins.locate(xp, groups, shared, self.gaps)
 
     def moments(
         self,
@@ -114,9 +114,6 @@ def on_shared_samples(
     usable = (n >= minimum) & (xp.minimum(left_a, left_b) > _ROUNDING)
     r = xp.where(usable, cross / xp.sqrt(left_a * left_b), float("nan"))
     return Moments(r, n, spread_a * left_a, spread_b * left_b)
-
-
-_on_shared_samples = on_shared_samples
 
 
 def bounded(xp: Namespace, r: Array) -> Array:

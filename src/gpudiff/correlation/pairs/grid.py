@@ -23,16 +23,16 @@ _STRETCH = 1.32  # Brings z / (2 + |z|) almost to 1 at the largest z.
 
 
 class Histogram(NamedTuple):
-    """The cells that hold any pair, in increasing order, and their counts."""
+    """The bins that hold any pair, in increasing order, and their counts."""
 
-    cells: Integers
+    bins: Integers
     counts: Integers
 
     @classmethod
     def of(cls, counts: NDArray[Any]) -> "Histogram":
-        """Take the counts of all the cells, of which cell 0 holds no pairs."""
-        cells = np.flatnonzero(counts[1:] > 0) + 1
-        return cls(cells, counts[cells].astype(np.int64))
+        """Take the counts of all the bins, of which bin 0 holds no pairs."""
+        bins = np.flatnonzero(counts[1:] > 0) + 1
+        return cls(bins, counts[bins].astype(np.int64))
 
 
 def add_up(places: NDArray[np.integer], weights: NDArray[Any], length: int = 0) -> Floats:
@@ -48,7 +48,7 @@ class Grid:
 
     @staticmethod
     def for_noise(noise: float, gaps: bool) -> "Grid":
-        """Choose a grid whose cells are far narrower than the noise in z."""
+        """Choose a grid whose bins are far narrower than the noise in z."""
         # With a power of two, the busy middle of every row would share the same cache sets.
         return (GapGrid if gaps else Grid)(544 if noise > 0.04 else 1056)
 
@@ -58,7 +58,7 @@ class Grid:
 
     @property
     def finest(self) -> float:
-        """The width in z of the cells next to 0."""
+        """The width in z of the bins next to 0."""
         return 2 * float(self._z(np.array(1 / self.side)))
 
     def locate(
@@ -71,22 +71,22 @@ class Grid:
         return xp.where(is_tested(groups), row * self.side + column + 1, 0)
 
     def merged(self, factor: int) -> "Grid":
-        """The grid in which `factor` x `factor` cells are one."""
+        """The grid in which `factor` x `factor` bins are one."""
         return replace(self, side=self.side // factor)
 
-    def merge(self, cells: Integers, factor: int) -> Integers:
-        """Renumber cells for the merged grid."""
-        rows, columns = self.indices(cells)
+    def merge(self, bins: Integers, factor: int) -> Integers:
+        """Renumber bins for the merged grid."""
+        rows, columns = self.indices(bins)
         return rows // factor * (self.side // factor) + columns // factor + 1
 
     def transposed(self, histogram: Histogram) -> Histogram:
         """Swap the two groups."""
-        rows, columns = self.indices(histogram.cells)
-        cells = columns * self.side + rows + 1
-        return Histogram(np.sort(cells), histogram.counts[np.argsort(cells)])
+        rows, columns = self.indices(histogram.bins)
+        bins = columns * self.side + rows + 1
+        return Histogram(np.sort(bins), histogram.counts[np.argsort(bins)])
 
     def axis(self, factor: int = 1) -> Floats:
-        """The z at the centre of each run of `factor` cells."""
+        """The z at the centre of each run of `factor` bins."""
         return self._z((np.arange(self.side // factor) + 0.5) * factor * 2 / self.side - 1)
 
     def _places(
@@ -100,23 +100,23 @@ class Grid:
         """The z at a place less one."""
         return np.sign(offset) * np.arctanh(1 - (1 - np.abs(offset)) ** 2)
 
-    def indices(self, cells: Integers) -> tuple[Integers, Integers]:
-        """Each cell's place along the two axes."""
-        return np.divmod(cells - 1, self.side)
+    def indices(self, bins: Integers) -> tuple[Integers, Integers]:
+        """Each bin's place along the two axes."""
+        return np.divmod(bins - 1, self.side)
 
-    def centres(self, cells: Integers) -> tuple[Floats, Floats]:
-        """Each cell's (z1, z2)."""
-        axis, (rows, columns) = self.axis(), self.indices(cells)
+    def centres(self, bins: Integers) -> tuple[Floats, Floats]:
+        """Each bin's (z1, z2)."""
+        axis, (rows, columns) = self.axis(), self.indices(bins)
         return axis[rows], axis[columns]
 
     def coarse(self, histogram: Histogram, factor: int) -> Floats:
-        """Merge `factor` x `factor` cells into a square matrix of counts."""
-        side, merged = self.side // factor, self.merge(histogram.cells, factor) - 1
+        """Merge `factor` x `factor` bins into a square matrix of counts."""
+        side, merged = self.side // factor, self.merge(histogram.bins, factor) - 1
         return add_up(merged, histogram.counts, side * side).reshape(side, side)
 
     def margins(self, histogram: Histogram) -> list[Floats]:
         """Each group's own counts along `axis`."""
-        return [add_up(i, histogram.counts, self.side) for i in self.indices(histogram.cells)]
+        return [add_up(i, histogram.counts, self.side) for i in self.indices(histogram.bins)]
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""One pass over the pairs: from labellings to factors, and from their products to cells."""
+"""One pass over the pairs: from labellings to factors, and from their products to bins."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -13,12 +13,12 @@ from gpudiff.backends import Backend, to_host
 from gpudiff.backends.tiles import TILE_MULTIPLE, Hits, PairBatch
 from gpudiff.correlation.measures import MEASURES
 from gpudiff.correlation.null.pool import GroupRows, Labels, Pool, select_rows
-from gpudiff.correlation.pairs.formulas import Cells, Constants, Moments, PairFormula
+from gpudiff.correlation.pairs.formulas import Bins, Constants, Moments, PairFormula
 from gpudiff.correlation.pairs.grid import Histogram
 from gpudiff.correlation.pairs.regions import Region
 
 GAPS_COST = 2  # A pair that lacks values costs about as much as this many complete ones.
-FEWEST_SAMPLES = 64  # With fewer, a pair's cell costs more than its products.
+FEWEST_SAMPLES = 64  # With fewer, a pair's bin costs more than its products.
 _TASKS_PER_WORKER = 6  # Enough that none waits long for the last.
 # With gaps: the factors of each product, as `PairFormula` takes them.
 _GAP_PRODUCTS = [
@@ -37,7 +37,7 @@ class Found(NamedTuple):
 
     a: Array
     b: Array
-    cells: Array
+    bins: Array
     groups: list[Moments]
 
 
@@ -47,7 +47,7 @@ class Pairs:
 
     pool: Pool
     regions: list[Region]
-    cells: Cells
+    bins: Bins
 
     @property
     def n_pairs(self) -> int:
@@ -71,46 +71,46 @@ class Pairs:
         return [block for region in self.regions for block in region.blocks(side)]
 
     def histogram(self, runtime: Runtime) -> Histogram:
-        """Count the pairs in each cell under the real labels."""
-        blocks, counts = self.blocks(runtime), np.zeros(self.cells.count, dtype=np.int64)
+        """Count the pairs in each bin under the real labels."""
+        blocks, counts = self.blocks(runtime), np.zeros(self.bins.count, dtype=np.int64)
         for part in runtime.map(_count_block, self, blocks, "Counting pairs", len(blocks)):
-            counts[part.cells] += part.counts
+            counts[part.bins] += part.counts
         return Histogram.of(counts)
 
     def count(self, labels: Labels | None, region: Region, backend: Backend) -> Array:
-        """Count a block's pairs as (labellings, cells). The count of cell 0 is arbitrary."""
-        xp, n_cells = backend.xp, self.cells.count
+        """Count a block's pairs as (labellings, bins). The count of bin 0 is arbitrary."""
+        xp, n_bins = backend.xp, self.bins.count
         size = max(1, backend.capacity.max_entries // self._entries(region))
         parts = []
         for part in spans(1 if labels is None else len(labels), size):
             some = None if labels is None else labels[part]
             if region.layout != "listed":
                 batch = self._batch(some, region.of_labellings(part), backend)
-                parts.append(backend.count_batch(batch, n_cells))
+                parts.append(backend.count_batch(batch, n_bins))
                 continue
             pieces = self._listed(some, region.of_labellings(part), backend)
-            cells = xp.concat([_listed_cells(batch, backend)[0] for _, batch in pieces], axis=1)
-            offsets = xp.arange(cells.shape[0], dtype=xp.int64)[:, None] * n_cells
-            counts = backend.bincount(xp.reshape(cells + offsets, (-1,)), cells.shape[0] * n_cells)
-            parts.append(xp.reshape(counts, (-1, n_cells)))
+            bins = xp.concat([_listed_bins(batch, backend)[0] for _, batch in pieces], axis=1)
+            offsets = xp.arange(bins.shape[0], dtype=xp.int64)[:, None] * n_bins
+            counts = backend.bincount(xp.reshape(bins + offsets, (-1,)), bins.shape[0] * n_bins)
+            parts.append(xp.reshape(counts, (-1, n_bins)))
         return xp.concat(parts) if parts[1:] else parts[0]
 
     def find(self, region: Region, wanted: Array, backend: Backend) -> Iterator[Found]:
-        """Yield a block's pairs whose cell, under the real labels, is wanted."""
+        """Yield a block's pairs whose bin, under the real labels, is wanted."""
         xp, listed = backend.xp, region.layout == "listed"
         whole = () if listed else [(region, self._batch(None, region, backend))]
         for piece, batch in whole or self._listed(None, region, backend):
             (block,) = batch.blocks()
             if listed:
-                cells, products = _listed_cells(batch, backend)
-                kept = xp.nonzero(look_up(wanted, cells[0, :]))[0]
+                bins, products = _listed_bins(batch, backend)
+                kept = xp.nonzero(look_up(wanted, bins[0, :]))[0]
                 taken = xp.take(xp.concat(products), kept, axis=1)
-                found: Iterable[Hits] = [Hits(kept, kept, look_up(cells[0, :], kept), taken)]
+                found: Iterable[Hits] = [Hits(kept, kept, look_up(bins[0, :], kept), taken)]
             else:
                 found = backend.pick_pairs(block, wanted)
             rows, columns = backend.asarray(piece.rows), backend.asarray(piece.columns)
             for hits in found:
-                groups = PairFormula(self.cells, region.gaps).moments(
+                groups = PairFormula(self.bins, region.gaps).moments(
                     xp,
                     xp.unstack(hits.products),
                     xp.unstack(xp.take(block.row_terms, hits.rows, axis=1)),
@@ -118,7 +118,7 @@ class Pairs:
                     Constants.unpacked(xp.unstack(block.constants)),
                 )
                 a, b = look_up(rows, hits.rows), look_up(columns, hits.columns)
-                yield Found(a, b, hits.cells, groups)
+                yield Found(a, b, hits.bins, groups)
 
     def _entries(self, region: Region) -> int:
         """The size of one labelling's arrays."""
@@ -162,7 +162,7 @@ class Pairs:
         rights = [own | {"unit": group.right} for own, group in zip(rights, columns, strict=True)]
         constants = np.broadcast_arrays(*constants_of(self.pool, [x.sizes for x in rows]).flat)
         return PairBatch(
-            PairFormula(self.cells, region.gaps),
+            PairFormula(self.bins, region.gaps),
             [group[left] for group in lefts for left, _ in names],
             [group[right] for group in rights for _, right in names],
             xp.stack([group.spreads for group in rows], axis=1),
@@ -190,8 +190,8 @@ def _factors(group: GroupRows, gaps: bool, backend: Backend) -> dict[str, Array]
     return {"unit": group.unit, "mask": mask, "squares": group.unit * group.unit}
 
 
-def _listed_cells(batch: PairBatch, backend: Backend) -> tuple[Array, list[Array]]:
-    """Return the cells and products of row i with column i, as (labellings, pairs)."""
+def _listed_bins(batch: PairBatch, backend: Backend) -> tuple[Array, list[Array]]:
+    """Return the bins and products of row i with column i, as (labellings, pairs)."""
     xp = backend.xp
     products = [xp.vecdot(*both) for both in zip(batch.lefts, batch.rights, strict=True)]
     terms = batch.row_terms, batch.column_terms, batch.constants[:, :, None]

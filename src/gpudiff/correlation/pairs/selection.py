@@ -26,19 +26,19 @@ _PIECE = 2**18  # Rows that are worth holding before they are sorted or handed o
 
 @dataclass(frozen=True)
 class Verdicts:
-    """What is known of every cell's pairs."""
+    """What is known of every bin's pairs."""
 
     pairs: Pairs
     method: Method
     observed: Histogram
-    by_cell: dict[str, Floats]
-    """The score and q-values of each of the observed cells."""
+    by_bin: dict[str, Floats]
+    """The score and q-values of each of the observed bins."""
     alpha: float
 
     @property
     def called(self) -> NDArray[np.bool_]:
-        """Whether each of the observed cells is significant."""
-        return self.by_cell["qvalue"] <= self.alpha
+        """Whether each of the observed bins is significant."""
+        return self.by_bin["qvalue"] <= self.alpha
 
     @property
     def n_significant(self) -> int:
@@ -46,7 +46,7 @@ class Verdicts:
 
     def select(self, top: int | None, runtime: Runtime) -> tuple[Rows, NDArray[np.int64]]:
         """Return the best pairs in order, and each feature's significant pairs of each kind."""
-        n_pairs, scores = int(self.observed.counts.sum()), self.by_cell["score"]
+        n_pairs, scores = int(self.observed.counts.sum()), self.by_bin["score"]
         top = n_pairs if top is None else min(top, n_pairs)
         order = np.argsort(-scores)
         last = np.searchsorted(np.cumsum(self.observed.counts[order]), top)
@@ -78,20 +78,20 @@ class Verdicts:
 
 @dataclass(frozen=True)
 class _Search:
-    """What a pass looks for. Each array is indexed by cell."""
+    """What a pass looks for. Each array is indexed by bin."""
 
     verdicts: Verdicts
     significant: NDArray[np.bool_]
     leading: NDArray[np.bool_]
-    """Whether the cell may hold one of the best `top` pairs."""
+    """Whether the bin may hold one of the best `top` pairs."""
     hints: NDArray[np.int32]
     top: int
 
     @classmethod
     def of(cls, verdicts: Verdicts, leading: NDArray[np.bool_], top: int) -> "_Search":
-        cells, count = verdicts.observed.cells, verdicts.pairs.cells.count
+        bins, count = verdicts.observed.bins, verdicts.pairs.bins.count
         marks, hints = np.zeros((2, count), dtype=bool), np.zeros(count, dtype=np.int32)
-        marks[:, cells] = verdicts.called, leading
+        marks[:, bins] = verdicts.called, leading
         if isinstance(verdicts.method, Mixture) and len(shown := np.flatnonzero(marks.any(axis=0))):
             hints[shown] = verdicts.method.hints(shown)
         return cls(verdicts, marks[0], marks[1], hints, top)
@@ -99,7 +99,7 @@ class _Search:
     def patterns(self, found: Found, backend: Backend) -> Array | None:
         if not isinstance(method := self.verdicts.method, Mixture):
             return None
-        hints = look_up(backend.asarray(self.hints), found.cells)
+        hints = look_up(backend.asarray(self.hints), found.bins)
         return method.patterns(backend.xp, hints, *(group.r for group in found.groups))
 
     def rows(self, found: Found, block: Region, kept: Array | None, backend: Backend) -> Rows:
@@ -109,19 +109,19 @@ class _Search:
             x = backend.xp.broadcast_to(x, found.a.shape)
             return to_host(x if kept is None else look_up(x, kept))
 
-        verdicts, cells = self.verdicts, host(found.cells)
+        verdicts, bins = self.verdicts, host(found.bins)
         groups = [Moments(*(host(x).astype(np.float64) for x in group)) for group in found.groups]
         constants, places = (
             constants_of(verdicts.pairs.pool),
-            verdicts.observed.cells.searchsorted(cells),
+            verdicts.observed.bins.searchsorted(bins),
         )
         rows = {"a": host(found.a), "b": host(found.b)}
-        rows |= {name: values[places] for name, values in verdicts.by_cell.items()}
-        rows |= verdicts.method.columns(groups, constants, cells)
+        rows |= {name: values[places] for name, values in verdicts.by_bin.items()}
+        rows |= verdicts.method.columns(groups, constants, bins)
         rows["r"] = np.stack([np.clip(group.r, -1, 1) for group in groups], axis=1)
         rows["n"] = np.stack([group.n.astype(np.int32) for group in groups], axis=1)
         rows["contrast"] = fisher(np, groups, constants)
-        rows["either_way"] = np.full(len(cells), block.either_way)
+        rows["either_way"] = np.full(len(bins), block.either_way)
         if (patterns := self.patterns(found, backend)) is not None:
             rows["pattern"] = host(patterns)
         return rows
@@ -136,11 +136,11 @@ def _select_block(
     size = len(pairs.pool.features) * len(KINDS)
     degrees = xp.zeros(size, dtype=xp.int64)
     for found in pairs.find(block, significant | leading, backend):
-        called, patterns = look_up(significant, found.cells), search.patterns(found, backend)
+        called, patterns = look_up(significant, found.bins), search.patterns(found, backend)
         kind = 0 if patterns is None else look_up(backend.asarray(KIND_OF_PATTERN), patterns)
         ends = [(feature * len(KINDS) + kind)[called] for feature in (found.a, found.b)]
         degrees += backend.bincount(xp.concat(ends), size)
-        best.add(search.rows(found, block, xp.nonzero(look_up(leading, found.cells))[0], backend))
+        best.add(search.rows(found, block, xp.nonzero(look_up(leading, found.bins))[0], backend))
     return best.pieces, to_host(degrees).reshape(-1, len(KINDS))
 
 
@@ -159,7 +159,7 @@ class _Best:
             self.pieces, self._held = [self.ordered()], self.top
 
     def ordered(self) -> Rows:
-        """Order by score. Within a cell, a larger difference in z leads."""
+        """Order by score. Within a bin, a larger difference in z leads."""
         if not self.pieces:
             return {}
         rows = _joined(self.pieces)

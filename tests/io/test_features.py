@@ -15,8 +15,8 @@ GENES = [a + b for a in "ABCDEFGHJKLMPQUVWYZ" for b in "abcdefghjklmpquvwyz"]
 def table(*parts):
     """Columns by name, with samples in rows. "group" and "...TEXT" are text."""
     names = [name for part in parts for name in ([part] if isinstance(part, str) else part)]
-    cells = {x: GROUPS if x == "group" or x.endswith("TEXT") else [1, 2, 3, 5] for x in names}
-    return pd.DataFrame(cells, pd.Index(SAMPLES, name="sample"))
+    fields = {x: GROUPS if x == "group" or x.endswith("TEXT") else [1, 2, 3, 5] for x in names}
+    return pd.DataFrame(fields, pd.Index(SAMPLES, name="sample"))
 
 
 def numbered(prefix, first, last):

@@ -62,7 +62,7 @@ def test_geo_characteristics_are_kept_apart_from_geos_fields(save, name):
 
 
 @pytest.mark.parametrize("end", ["\r", "\r\n", "\n"])
-def test_geo_line_ends_in_quoted_cells(save, end):
+def test_geo_line_ends_in_quoted_fields(save, end):
     text = GEO.replace("one", f"o{end}{end}ne").replace("of things", f"of{end}things")
     text = text.replace('state: well"', f'state: well{end}"')
     dataset = read_dataset(save("GSE1.txt", text), group="state", labels=["title"])

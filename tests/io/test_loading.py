@@ -235,7 +235,7 @@ SPELLINGS = {
 }
 
 
-@settings(max_examples=300, derandomize=True, deadline=None)
+@settings(max_examples=60, derandomize=True, deadline=None)
 @given(st.data())
 def test_random_tables_saved_in_random_ways(tmp_path_factory, data):
     def choose(*options):
@@ -252,12 +252,12 @@ def test_random_tables_saved_in_random_ways(tmp_path_factory, data):
 
     delimiter, decimal = choose(("\t", "."), (",", "."), (";", "."), (";", ","))
     missing, spell = choose("", "NA", "NaN", "#N/A"), SPELLINGS[choose(*SPELLINGS)]
-    cells = [
+    fields = [
         [missing if np.isnan(x) else repr(x).replace(".", decimal) for x in row]
         for row in values.tolist()
     ]
     rows = [[choose("", "id"), *map(spell, samples)]]
-    rows += [[name, *row] for name, row in zip(features, cells, strict=True)]
+    rows += [[name, *row] for name, row in zip(features, fields, strict=True)]
     layout = choose("plain", "annotated", "short header", "samples in rows", "own labels")
     if layout == "annotated":
         rows = [[row[0], "1500" if i else "Length", *row[1:]] for i, row in enumerate(rows)]

@@ -41,16 +41,16 @@ def test_three_decimals_beside_whole_annotation_are_plain(save, sheet, delimiter
     assert read_dataset(path, sheet, group="group").data.loc["A"].tolist() == [2.1, 8, 0, 3.125]
 
 
-@pytest.mark.parametrize("cell", [2.125, "2.125"])
-def test_only_a_worksheets_text_can_be_doubtful(tmp_path, cell):
+@pytest.mark.parametrize("field", [2.125, "2.125"])
+def test_only_a_worksheets_text_can_be_doubtful(tmp_path, field):
     with xlsxwriter.Workbook(path := tmp_path / "m.xlsx") as book:
         page = book.add_worksheet()
         page.write_row(0, 0, ["g", "a", "b"])
-        page.write_row(1, 0, ["A", cell, 950])
-    if isinstance(cell, str):
+        page.write_row(1, 0, ["A", field, 950])
+    if isinstance(field, str):
         with pytest.raises(InputError, match="decimals or thousands"):
             read_matrix(path)
-    expected = 2125 if isinstance(cell, str) else 2.125
+    expected = 2125 if isinstance(field, str) else 2.125
     assert read_matrix(path, decimal=",").loc["A"].tolist() == [expected, 950]
 
 
@@ -62,10 +62,10 @@ def test_a_column_of_grouped_numbers_is_not_taken_for_text(save):
 
 def test_a_sheets_numbers_matter_only_where_they_are_used(save):
     matrix = save("m.csv", "g,S1,S2\nA,1,2\n")
-    sheet = save("s.tsv", "id | group | cells\nS1 | a | 1,200\nS2 | b | 950\n")
+    sheet = save("s.tsv", "id | group | fields\nS1 | a | 1,200\nS2 | b | 950\n")
     assert read_dataset(matrix, sheet, group="group").groups.tolist() == ["a", "b"]
-    keywords = {"group": "group", "covariates": ["cells"]}
+    keywords = {"group": "group", "covariates": ["fields"]}
     with pytest.raises(InputError, match="decimals or thousands"):
         read_dataset(matrix, sheet, **keywords)
-    cells = read_dataset(matrix, sheet, **keywords, decimal=".").samples["cells"]
-    assert cells.tolist() == [1200, 950]
+    fields = read_dataset(matrix, sheet, **keywords, decimal=".").samples["fields"]
+    assert fields.tolist() == [1200, 950]

@@ -12,8 +12,8 @@ SAMPLES = ["S1", "S2", "S3", "S4"]
 def wide(first, *kinds, gap="0"):
     """One protein. The last kind of column has 1, a gap, 3 and 4, and the others have nines."""
     header = [kind.format(name, n) for kind in kinds for n, name in enumerate(SAMPLES, 1)]
-    cells = ["9"] * (len(header) - 4) + ["1", gap, "3", "4"]
-    return "\t".join([first, *header]) + "\n" + "\t".join(["P1"] * (1 + first.count("|")) + cells)
+    fields = ["9"] * (len(header) - 4) + ["1", gap, "3", "4"]
+    return "\t".join([first, *header]) + "\n" + "\t".join(["P1"] * (1 + first.count("|")) + fields)
 
 
 TOOLS = {
@@ -84,10 +84,10 @@ def test_decoys_and_contaminants_go_and_long_names_are_cut(save, sheet):
     ids=["Spectronaut", "DIA-NN", "Olink with one assay on two panels"],
 )
 def test_long_reports(save, sheet, header, row):
-    cells = [
+    fields = [
         {"s": s, "f": f"P{f}", "v": 4 * f + i + 1} for f in (0, 1) for i, s in enumerate(SAMPLES)
     ]
-    path = save("m.csv", "\n".join([header, *(row.format(**x) for x in cells), ""]))
+    path = save("m.csv", "\n".join([header, *(row.format(**x) for x in fields), ""]))
     data = read_dataset(path, sheet, group="group").data
     assert data.to_numpy().tolist() == [[1, 2, 3, 4], [5, 6, 7, 8]]
 

@@ -2,7 +2,7 @@
 
 from gpudiff.io.dataset import Dataset, read_dataset, read_matrix
 from gpudiff.io.export.writing import write_table
-from gpudiff.io.lists import read_gene_map, read_gmt, read_pairs
+from gpudiff.io.feature_lists import read_gene_map, read_gmt, read_pairs
 
 __all__ = [
     "Dataset",

@@ -15,10 +15,9 @@ from gpudiff.errors import InputError
 from gpudiff.io import formats
 from gpudiff.io.formats import cls
 from gpudiff.io.hints import Hints, option
-from gpudiff.io.names import find_column
-from gpudiff.io.samples import cells, variables
-from gpudiff.io.samples.labelled import Labelled
-from gpudiff.io.samples.opening import label, open_labelled, open_unlabelled
+from gpudiff.io.labels import label, open_labelled, open_unlabelled, single_cells, variables
+from gpudiff.io.labels.from_sheet import Labelled
+from gpudiff.io.name_matching import find_column
 from gpudiff.study.design import REST
 
 _NO_GROUP = Wording("no_group", "Name the column that holds the groups, with {option}.")
@@ -149,11 +148,11 @@ def read_dataset(
         worksheet=worksheet,
     )
     first = open_labelled(path, sheet_path, of_first)
-    pa.default_memory_pool().release_unused()  # Hand the parsed cells' memory to the analysis.
+    pa.default_memory_pool().release_unused()  # Hand the parsed fields' memory to the analysis.
     numeric = {*covariates} - {group, *labels} | ({group} if trend and not len(compare) else set())
     table, notes = _variables(first, hints, numeric)
     if not isinstance(first.data, pd.DataFrame):
-        cells.store_in_obs(table, first.data.obs)
+        single_cells.store_in_obs(table, first.data.obs)
     notes += variables.describe_groups(first.sheet, table[group], hints)
 
     if other is None:
@@ -205,7 +204,7 @@ def read_matrix(
         worksheet=worksheet,
     )
     is_cells = formats.is_single_cell(path)
-    data, notes = cells.read_cells(path, hints) if is_cells else open_unlabelled(path, hints)
+    data, notes = single_cells.read_cells(path, hints) if is_cells else open_unlabelled(path, hints)
     if notes[1:]:
         warnings.warn(" ".join(notes[1:]), stacklevel=2)
     return data

@@ -12,7 +12,7 @@ from gpudiff.errors import InputError
 
 EXCEL_ROWS = 1_048_575  # under the header
 EXCEL_COLUMNS = 16_384
-_EXCEL_CELL = 32_767
+_EXCEL_FIELD = 32_767
 
 
 def check_rows(path: Path, n_rows: int) -> None:
@@ -44,16 +44,16 @@ def write_excel(parts: Iterable[pa.Table], names: list[str], draft: Path, path: 
         book = xlsxwriter.Workbook(draft, settings)
         sheet = book.add_worksheet()
         sheet.freeze_panes(1, 0)
-        for row, cells in enumerate(chain([names], chain.from_iterable(rows))):
-            for column, cell in enumerate(cells):
-                if isinstance(cell, str) and len(cell) > _EXCEL_CELL:
+        for row, fields in enumerate(chain([names], chain.from_iterable(rows))):
+            for column, field in enumerate(fields):
+                if isinstance(field, str) and len(field) > _EXCEL_FIELD:
                     raise InputError(
-                        f"{path}: {cell[:30]!r}... is too long for Excel. Write a .tsv."
+                        f"{path}: {field[:30]!r}... is too long for Excel. Write a .tsv."
                     )
-                if isinstance(cell, str) or cell in (math.inf, -math.inf):
-                    sheet.write_string(row, column, str(cell))
-                elif cell is not None:
-                    sheet.write(row, column, cell)
+                if isinstance(field, str) or field in (math.inf, -math.inf):
+                    sheet.write_string(row, column, str(field))
+                elif field is not None:
+                    sheet.write(row, column, field)
         try:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:

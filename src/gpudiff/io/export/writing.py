@@ -116,18 +116,18 @@ def _write_text(
     with pa.output_stream(draft, compression="gzip" if ".gz" in extension else None) as stream:
         for part in chain([header], parts):
             quoting = "none"
-            for position, cells in enumerate(part.columns):
-                if cells.type != pa.string():
+            for position, fields in enumerate(part.columns):
+                if fields.type != pa.string():
                     continue
-                distinct = cells.unique()
+                distinct = fields.unique()
                 # Arrow quotes all text or none, and command-line tools are happier with none.
                 if pc.any(pc.match_substring_regex(distinct, f'["\r\n{delimiter}]')).as_py():
                     quoting = "needed"
                 if formulas := _formulas(distinct):
                     escaped.update(formulas[:6].to_pylist())
-                    marked = pc.binary_join_element_wise("'", cells, "")
-                    cells = pc.if_else(pc.is_in(cells, formulas), marked, cells)
-                    part = part.set_column(position, names[position], cells)
+                    marked = pc.binary_join_element_wise("'", fields, "")
+                    fields = pc.if_else(pc.is_in(fields, formulas), marked, fields)
+                    part = part.set_column(position, names[position], fields)
             options = pa.csv.WriteOptions(
                 include_header=False, batch_size=8192, delimiter=delimiter, quoting_style=quoting
             )
@@ -135,6 +135,6 @@ def _write_text(
     return sorted(escaped)
 
 
-def _formulas(cells: pa.Array) -> pa.Array:
-    cells = cells.filter(pc.match_substring_regex(cells, _FORMULA))
-    return cells.filter(pc.invert(pc.match_substring_regex(cells, _SIGNED_NUMBER)))
+def _formulas(fields: pa.Array) -> pa.Array:
+    fields = fields.filter(pc.match_substring_regex(fields, _FORMULA))
+    return fields.filter(pc.invert(pc.match_substring_regex(fields, _SIGNED_NUMBER)))

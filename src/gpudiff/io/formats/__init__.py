@@ -24,7 +24,7 @@ from gpudiff.io.formats import (
     tenx,
 )
 from gpudiff.io.hints import Hints
-from gpudiff.io.parsing import source
+from gpudiff.io.parsing import streams
 from gpudiff.io.parsing.grid import Grid, TextGrid
 from gpudiff.io.parsing.table import Table
 
@@ -59,14 +59,14 @@ def read_sheet(path: Path, expected: Collection[str] = ()) -> Table:
 
 
 def is_single_cell(path: Path) -> bool:
-    return path.is_dir() or source.extension(path) in _CELLS
+    return path.is_dir() or streams.extension(path) in _CELLS
 
 
 def read_cells(path: Path, hints: Hints) -> tuple[Any, list[str]]:
     """Read a format that holds a whole AnnData, with notes on what was left out."""
     unused = "worksheet", "values", "decimal", "ignore", "feature_range"
     hints.refuse(path, "its format declares its features and values", *unused)
-    read = _CELLS.get(source.extension(path), tenx.read_mtx)
+    read = _CELLS.get(streams.extension(path), tenx.read_mtx)
     if path.is_dir():
         read = h5ad.read_zarr if h5ad.is_zarr(path) else tenx.read_mtx
     with h5ad.using_anndata(path):
@@ -75,7 +75,7 @@ def read_cells(path: Path, hints: Hints) -> tuple[Any, list[str]]:
 
 def files_of(path: Path) -> list[Path]:
     """Every file that is read for a path."""
-    is_mtx = not h5ad.is_zarr(path) if path.is_dir() else source.extension(path) == ".mtx"
+    is_mtx = not h5ad.is_zarr(path) if path.is_dir() else streams.extension(path) == ".mtx"
     return tenx.files_of(path) if is_mtx and path.exists() else [path]
 
 
@@ -84,6 +84,6 @@ def _open(path: Path, expected: Collection[str], hints: Hints, *, all_text: bool
     if excel.is_workbook(path):
         return excel.Worksheet(path, expected, all_text, hints.decimal, hints.worksheet)
     hints.refuse(path, "it is not a workbook", "worksheet")
-    if source.extension(path) in (".parquet", ".pq"):
+    if streams.extension(path) in (".parquet", ".pq"):
         return parquet.Columns(path, expected, all_text, hints.decimal)
     return TextGrid(path, expected, all_text, hints.decimal)

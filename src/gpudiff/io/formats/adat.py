@@ -2,7 +2,7 @@
 
 from itertools import dropwhile
 
-from gpudiff.io.parsing import source
+from gpudiff.io.parsing import streams
 from gpudiff.io.parsing.declared import Declared
 from gpudiff.io.parsing.grid import Grid
 from gpudiff.io.parsing.table import Table
@@ -19,12 +19,12 @@ def read(grid: Grid) -> Table | None:
             break
         about_reagents.append(fields)
     else:
-        raise source.cut_short(grid.path, "it ends above its table")
+        raise streams.cut_short(grid.path, "it ends above its table")
     if not about_reagents:
-        raise source.cut_short(grid.path, "its reagents are not named")
+        raise streams.cut_short(grid.path, "its reagents are not named")
 
     # The reagents' rows are titled in a column that lies between the samples' fields and theirs.
-    between = next(column for column, cell in enumerate(about_reagents[0]) if cell.strip())
+    between = next(column for column, field in enumerate(about_reagents[0]) if field.strip())
     header_rows = {row[between]: row[between + 1 :] for row in about_reagents}
     reagents = [name for name in header_rows.get("SeqId", about_reagents[0][between + 1 :]) if name]
     table = grid.table_under(n_above, [*(fields + [""] * between)[:between], "", *reagents])

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gpudiff.errors import InputError, some_of
-from gpudiff.io.names import fold
-from gpudiff.io.parsing import source
+from gpudiff.io.name_matching import fold
+from gpudiff.io.parsing import streams
 from gpudiff.io.parsing.table import Table
 
 GROUP = "class"
 
 
 def is_cls(path: Path) -> bool:
-    return source.extension(path) == ".cls"
+    return streams.extension(path) == ".cls"
 
 
 def read(path: Path, samples: Sequence[str]) -> Table:
-    lines = [words for line in source.lines(path) if (words := line.strip("\ufeff#").split())]
+    lines = [words for line in streams.lines(path) if (words := line.strip("\ufeff#").split())]
     if lines[:1] == [["numeric"]] and len(lines) == 3:
         declared, labels, key = len(lines[2]), lines[2], ""
     elif len(lines) >= 3 and lines[0][0].isdecimal():

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gpudiff.errors import InputError
-from gpudiff.io.parsing import source
+from gpudiff.io.parsing import streams
 
 _FROM_R = (
     "and export the matrix with write.csv(x, 'matrix.csv'): for a SummarizedExperiment that is "
@@ -29,5 +29,5 @@ _ADVICE = {
 
 def refuse(path: Path) -> None:
     for extensions, advice in _ADVICE.items():
-        if source.extension(path) in extensions.split() and path.is_file():
+        if streams.extension(path) in extensions.split() and path.is_file():
             raise InputError(f"{path} is {advice}")

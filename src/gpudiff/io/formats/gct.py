@@ -3,7 +3,7 @@
 from itertools import islice
 
 from gpudiff.errors import InputError
-from gpudiff.io.parsing import source
+from gpudiff.io.parsing import streams
 from gpudiff.io.parsing.declared import Declared
 from gpudiff.io.parsing.grid import Grid
 from gpudiff.io.parsing.table import Table
@@ -15,14 +15,14 @@ def read(grid: Grid) -> Table | None:
     version = " ".join(grid.top[0]).strip()
     if version not in ("#1.2", "#1.3"):
         return None
-    path, sizes = grid.path, " ".join(cell for row in grid.top[1:2] for cell in row).split()
+    path, sizes = grid.path, " ".join(field for row in grid.top[1:2] for field in row).split()
     if len(sizes) not in (2, 4) or not all(size.isdecimal() for size in sizes):
         raise InputError(f"{path}: line 2 of a GCT file must give the size of its table.")
     implied = [1 if version == "#1.2" else 0, 0]
     n_features, n_samples, n_about_features, n_about_samples = [*map(int, sizes), *implied][:4]
     above = list(islice(grid.rows(), 2, 3 + n_about_samples))
     if len(above) <= n_about_samples:
-        raise source.cut_short(path, "it ends above its table")
+        raise streams.cut_short(path, "it ends above its table")
     names, *metadata = above
     first = 1 + n_about_features
     samples = [name for name in names[first:] if name.strip()]
@@ -30,11 +30,11 @@ def read(grid: Grid) -> Table | None:
     table = grid.table_under(3 + n_about_samples, names)
     if (len(table), len(samples)) != (n_features, n_samples):
         found = f"{len(table)} x {len(samples)}"
-        raise source.cut_short(
+        raise streams.cut_short(
             path, f"line 2 says {n_features} x {n_samples}, but it holds {found}"
         )
     columns = [(row + [""] * len(names))[first : first + n_samples] for row in metadata]
-    columns = [["" if cell == _UNKNOWN else cell for cell in column] for column in columns]
+    columns = [["" if field == _UNKNOWN else field for field in column] for column in columns]
     sheet = Table.of_columns(path, ["", *(row[0] for row in metadata)], [samples, *columns])
     values = range(len(table.names) - n_samples, len(table.names))
     table.declared = Declared(

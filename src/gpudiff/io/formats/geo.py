@@ -6,8 +6,8 @@ from pathlib import Path
 from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError
 from gpudiff.io.hints import option
-from gpudiff.io.names import fold
-from gpudiff.io.parsing import layout, source
+from gpudiff.io.name_matching import fold
+from gpudiff.io.parsing import streams, text_layout
 from gpudiff.io.parsing.declared import Declared
 from gpudiff.io.parsing.grid import Grid, TextGrid
 from gpudiff.io.parsing.table import Table
@@ -32,12 +32,14 @@ def read(grid: Grid) -> Table | None:
         return None
     path = grid.path
     sheet, delimiter, offset = read_header(path)
-    head = layout.first_lines(path, offset)
+    head = text_layout.first_lines(path, offset)
     if any(_END in line for line, _ in head[:2]):
         raise InputError(_NO_TABLE(path=str(path), option=option("samples")))
     if not head:
-        raise source.cut_short(path, "it ends above its table")
-    found = layout.declared_at(path, delimiter, layout.split(head[0][0], delimiter), head[0][1])
+        raise streams.cut_short(path, "it ends above its table")
+    found = text_layout.declared_at(
+        path, delimiter, text_layout.split(head[0][0], delimiter), head[0][1]
+    )
     found.last_line = _END.encode()
     table = grid.read(found)
     samples = range(1, len(table.names))
@@ -49,33 +51,33 @@ def read_header(path: Path) -> tuple[Table, str, int]:
     """The sample sheet, the delimiter, and the byte at which the table starts."""
     records: list[str] = []
     offset, delimiter = 0, "\t"
-    for line in source.lines(path):
+    for line in streams.lines(path):
         offset += len(line.encode())
         if key := _KEY.match(line):
             if key[1].endswith("begin"):
                 break
             delimiter = key[3] if key[1] == "Sample_" and key[3] in (",", ";") else delimiter
             records.append(line.rstrip("\r\n"))
-        elif records and records[-1].count('"') % 2:  # A line end within a quoted cell
+        elif records and records[-1].count('"') % 2:  # A line end within a quoted field
             records[-1] += " " + line.rstrip("\r\n")
-    rows = [layout.split(record, delimiter) for record in records]
+    rows = [text_layout.split(record, delimiter) for record in records]
     return _sheet(path, [row for row in rows if row[0].startswith("!Sample_")]), delimiter, offset
 
 
 def _sheet(path: Path, rows: list[list[str]]) -> Table:
     """Each of GEO's fields is a column, and so is each kind of characteristic."""
     if len(set(map(len, rows))) != 1:
-        raise source.cut_short(path, "its !Sample_ lines are missing or of unequal length")
+        raise streams.cut_short(path, "its !Sample_ lines are missing or of unequal length")
     columns: dict[tuple[str, bool], list[str]] = {}
-    for key, *cells in rows:
-        for sample, cell in enumerate(cells):
-            name, value = key.removeprefix("!Sample_"), cell
+    for key, *fields in rows:
+        for sample, field in enumerate(fields):
+            name, value = key.removeprefix("!Sample_"), field
             # Samples may list their characteristics in different orders.
-            if is_characteristic := name.startswith("characteristics") and ":" in cell:
-                name, value = map(str.strip, cell.split(":", 1))
+            if is_characteristic := name.startswith("characteristics") and ":" in field:
+                name, value = map(str.strip, field.split(":", 1))
                 name += "_ch2" if key.endswith("_ch2") else ""
             if (name, is_characteristic) not in columns:
-                columns[name, is_characteristic] = [""] * len(cells)
+                columns[name, is_characteristic] = [""] * len(fields)
             column = columns[name, is_characteristic]
             column[sample] = "; ".join(filter(None, (column[sample], value)))
     # The submitter's "status" is the one that a user means, and not GEO's date of release.

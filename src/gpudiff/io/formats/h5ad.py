@@ -11,8 +11,8 @@ from gpudiff._core import memory as limits
 from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, counted, some_of
 from gpudiff.io.hints import Hints, option
-from gpudiff.io.names import positions_of
-from gpudiff.io.parsing import source
+from gpudiff.io.name_matching import positions_of
+from gpudiff.io.parsing import streams
 
 # An X larger than this stays on disk, and is read a block at a time.
 _LARGEST_LOADED = 1 << 29
@@ -42,8 +42,8 @@ def read(path: Path, hints: Hints) -> tuple[Any, list[str]]:
     import h5py
 
     hints.side(path, "rows")
-    with source.reading(path, *FAULTS):
-        stored = source.seekable(path)
+    with streams.reading(path, *FAULTS):
+        stored = streams.seekable(path)
         with h5py.File(stored) as file:
             _check_is_anndata(path, file)
             is_backed = isinstance(stored, Path) and _is_large(file)
@@ -74,7 +74,7 @@ def read_zarr(path: Path, hints: Hints) -> tuple[Any, list[str]]:
     except InputError:
         raise
     except (*FAULTS, OSError, RuntimeError) as error:
-        raise source.cut_short(path, error) from None
+        raise streams.cut_short(path, error) from None
     return of_one_type(path, data, hints)
 
 
@@ -129,7 +129,7 @@ def _check_is_whole(path: Path, store: Any) -> None:
         step = values.chunks[0]
         chunks = (values[start : start + step] for start in range(0, values.size, step))
         if store["X/indptr"][-1] != values.size or not all(chunk.any() for chunk in chunks):
-            raise source.cut_short(path, "part of X is missing")
+            raise streams.cut_short(path, "part of X is missing")
 
 
 def _is_large(file: Any) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 from gpudiff.errors import InputError
 from gpudiff.io.formats import h5ad
 from gpudiff.io.hints import Hints
-from gpudiff.io.parsing import source
+from gpudiff.io.parsing import streams
 
 
 def read(path: Path, hints: Hints) -> tuple[Any, list[str]]:
@@ -14,7 +14,7 @@ def read(path: Path, hints: Hints) -> tuple[Any, list[str]]:
     from anndata.io import read_elem
 
     hints.side(path, "rows")
-    with source.reading(path, *h5ad.FAULTS), h5py.File(source.seekable(path)) as file:
+    with streams.reading(path, *h5ad.FAULTS), h5py.File(streams.seekable(path)) as file:
         if not len(file.get("mod", ())):
             raise InputError(f"{path} is not a MuData file. Save one modality as .h5ad.")
         sizes = {name: len(read_elem(group["var"])) for name, group in file["mod"].items()}

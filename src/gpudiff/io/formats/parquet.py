@@ -6,9 +6,9 @@ from functools import cached_property
 import pyarrow as pa
 
 from gpudiff._core import memory as limits
-from gpudiff.io.parsing import source
+from gpudiff.io.parsing import streams
+from gpudiff.io.parsing.decimal_marks import Marks
 from gpudiff.io.parsing.grid import Grid
-from gpudiff.io.parsing.marks import Marks
 from gpudiff.io.parsing.table import Table
 
 
@@ -28,16 +28,19 @@ class Columns(Grid):
         import pyarrow.parquet as pq
 
         path = self.path
-        with source.reading(path, pa.ArrowException), pq.ParquetFile(source.seekable(path)) as file:
-            cells = file.metadata.num_rows * file.metadata.num_columns
-            limits.check_fits(16 * cells, f"Reading {path} ({cells:,} values)", source.TOO_LARGE)
+        with (
+            streams.reading(path, pa.ArrowException),
+            pq.ParquetFile(streams.seekable(path)) as file,
+        ):
+            fields = file.metadata.num_rows * file.metadata.num_columns
+            limits.check_fits(16 * fields, f"Reading {path} ({fields:,} values)", streams.TOO_LARGE)
             piece = file.read()
             # pandas stores its index last.
             index = (piece.schema.pandas_metadata or {}).get("index_columns", [])
             order = sorted(enumerate(piece.column_names), key=lambda column: column[1] not in index)
             columns = [_numbers_or_text(piece[column]) for column, _ in order]
         names = ["" if name.startswith("__index_level_") else name for _, name in order]
-        marks = Marks.of_cells([], ",", self.decimal)
+        marks = Marks.of_fields([], ",", self.decimal)
         return Table(path, names, [pa.table(columns, names=names)], marks)
 
 

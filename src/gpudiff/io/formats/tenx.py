@@ -10,7 +10,7 @@ from gpudiff._core import memory as limits
 from gpudiff.errors import InputError, some_of
 from gpudiff.io.formats import h5ad
 from gpudiff.io.hints import Hints
-from gpudiff.io.parsing import source
+from gpudiff.io.parsing import streams
 
 _LISTS = {"features.tsv": "features|genes", "barcodes.tsv": "barcodes"}
 
@@ -19,7 +19,7 @@ def files_of(path: Path) -> list[Path]:
     """The matrix, features and barcodes. GEO adds a sample's name to each."""
     folder = path if path.is_dir() else path.parent
     files = sorted(file for file in folder.iterdir() if not file.name.startswith("."))
-    matrices = [file for file in files if source.extension(file) == ".mtx"]
+    matrices = [file for file in files if streams.extension(file) == ".mtx"]
     matrix = _only(folder, "matrix.mtx", matrices) if path.is_dir() else path
     found = [matrix]
     for usual, word in _LISTS.items():
@@ -54,10 +54,10 @@ def read_mtx(path: Path, hints: Hints) -> tuple[Any, list[str]]:
 
     matrix, features, barcodes = files_of(path)
     genes, cells = (
-        [line.strip("\ufeff\r\n").split("\t") for line in source.lines(file) if line.strip()]
+        [line.strip("\ufeff\r\n").split("\t") for line in streams.lines(file) if line.strip()]
         for file in (features, barcodes)
     )
-    with source.reading(matrix, ValueError, RuntimeError):
+    with streams.reading(matrix, ValueError, RuntimeError):
         n_genes, n_cells, n_values, *_ = mminfo(matrix)
         if (n_genes, n_cells) != (len(genes), len(cells)):
             raise InputError(
@@ -77,7 +77,7 @@ def read_h5(path: Path, hints: Hints) -> tuple[Any, list[str]]:
     import h5py
     from scipy.sparse import csr_matrix
 
-    with source.reading(path, *h5ad.FAULTS), h5py.File(source.seekable(path)) as file:
+    with streams.reading(path, *h5ad.FAULTS), h5py.File(streams.seekable(path)) as file:
         if "obs" in file:
             return h5ad.read(path, hints)
         # Cell Ranger 3 and later write one group, "matrix". Earlier ones wrote one a genome.

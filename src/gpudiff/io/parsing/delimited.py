@@ -14,19 +14,19 @@ import pyarrow.csv
 
 from gpudiff._core import memory as limits
 from gpudiff.errors import InputError
-from gpudiff.io.annotation import is_feature_id, is_sample_id
-from gpudiff.io.names import fold
-from gpudiff.io.parsing import source
-from gpudiff.io.parsing.cells import MISSING_VALUES, is_word
+from gpudiff.io.name_matching import fold
+from gpudiff.io.parsing import streams
+from gpudiff.io.parsing.decimal_marks import Marks
+from gpudiff.io.parsing.fields import MISSING_VALUES, is_word
 from gpudiff.io.parsing.header import COMMENT_MARKS
-from gpudiff.io.parsing.layout import Layout, split
-from gpudiff.io.parsing.marks import Marks
 from gpudiff.io.parsing.table import Table
+from gpudiff.io.parsing.text_layout import Layout, split
+from gpudiff.io.vocabulary import is_feature_id, is_sample_id
 
 # Each chunk costs time and memory for every column, so it should hold many rows.
 _CHUNK_ROWS, _CHUNK_BYTES = 1000, (1 << 21, 1 << 25)
 _OPEN_QUOTE = "a quote opens and is not closed. Close it or remove it."
-_CELLS_KEPT = 2000  # of each chunk, while it is unclear what a mark in a number means
+_FIELDS_KEPT = 2000  # of each chunk, while it is unclear what a mark in a number means
 
 
 def read_delimited(
@@ -35,8 +35,8 @@ def read_delimited(
     """Read a text table. Columns that may hold names, such as ``007``, are kept as text."""
     sample = layout.first_rows[: 1 + 5_000 // len(layout.names)]
     # A sheet's first column may be its only numeric one; a matrix's may hold names like "1.10".
-    cells = [cell for row in sample for cell in row[0 if all_text else 1 :]]
-    marks = Marks.of_cells(cells, layout.delimiter, decimal)
+    fields = [field for row in sample for field in row[0 if all_text else 1 :]]
+    marks = Marks.of_fields(fields, layout.delimiter, decimal)
     marks.written += layout.first_rows
     wanted = set(map(fold, expected))
     has_label_row = any(fold(row[0]) in wanted for row in layout.first_rows)
@@ -50,9 +50,9 @@ def read_delimited(
         or any(is_word(row[column]) for row in sample)
         for column, name in enumerate(layout.names)
     ]
-    is_counts = not any(marks.decimal in cell for row in sample for cell in row[3:])
+    is_counts = not any(marks.decimal in field for row in sample for field in row[3:])
     parser = _Parser(path, layout.delimiter, is_text, marks.decimal, is_counts)
-    if not (all_text or marks.is_stated or any(map(marks.settles, cells))):
+    if not (all_text or marks.is_stated or any(map(marks.settles, fields))):
         parser.written = marks.written
     pieces, is_ended = _parse_rows(path, layout, parser)
     # Some editors end a file so. A download that stopped in its last field looks the same.
@@ -101,7 +101,7 @@ class _Parser:
 
     def _some_rows(self, chunk: bytes) -> list[list[str]]:
         """Evenly spaced rows, and the first with a number like 2.100."""
-        places = [*range(0, len(chunk), 1 + len(chunk) * len(self.keys) // _CELLS_KEPT)]
+        places = [*range(0, len(chunk), 1 + len(chunk) * len(self.keys) // _FIELDS_KEPT)]
         places += [found.start()] if (found := self.either.search(chunk)) else []
         end = b"\n" if b"\n" in chunk else b"\r"
         starts = {chunk.rfind(end, 0, place) + 1 for place in places}
@@ -109,7 +109,7 @@ class _Parser:
         rows = (
             split(line.decode(errors="replace").replace("\r", ""), self.delimiter) for line in lines
         )
-        return [row[:_CELLS_KEPT] for row in rows if len(row) == len(self.keys)]
+        return [row[:_FIELDS_KEPT] for row in rows if len(row) == len(self.keys)]
 
     def _as_text(self, chunk: bytes, whole: pa.csv.ReadOptions) -> pa.Table:
         chunk.decode()  # Another encoding is reported as such.
@@ -131,7 +131,7 @@ class _Parser:
             )
         except pa.ArrowInvalid as error:
             if not ragged:
-                raise source.cut_short(self.path, error) from None
+                raise streams.cut_short(self.path, error) from None
         row = ragged[0]
         if "\n" in row.text:
             raise self._fault(row.text, _OPEN_QUOTE)
@@ -146,16 +146,16 @@ class _Parser:
         string = pa.string()
         text = [i for i, kind in enumerate(piece.schema.types) if kind == string]
         for column in sorted({*text[:50], *text[-1:]}):
-            cells = piece[column]
-            for cell in cells.filter(pc.match_substring(cells, "\n")).to_pylist():
-                if cell.count(self.delimiter) >= max(1, len(self.keys) - 1):
-                    raise self._fault('"' + cell, _OPEN_QUOTE, whole_line=False)
+            fields = piece[column]
+            for field in fields.filter(pc.match_substring(fields, "\n")).to_pylist():
+                if field.count(self.delimiter) >= max(1, len(self.keys) - 1):
+                    raise self._fault('"' + field, _OPEN_QUOTE, whole_line=False)
 
     def _fault(self, text: str, problem: str, *, whole_line: bool = True) -> InputError:
         text = text.splitlines()[0]
         numbers = (
             number
-            for number, line in enumerate(source.lines(self.path), 1)
+            for number, line in enumerate(streams.lines(self.path), 1)
             if (line.rstrip("\r\n") == text if whole_line else text in line)
         )
         return InputError(f"{self.path}, line {next(numbers, '?')} ({text[:30]!r}): {problem}")
@@ -167,7 +167,7 @@ def _parse_rows(path: Path, layout: Layout, parse: _Parser) -> tuple[list[pa.Tab
     pieces: list[pa.Table] = []
     waiting: deque[Future[pa.Table]] = deque()
     with (
-        source.open_bytes(path) as (stream, share_read),
+        streams.open_bytes(path) as (stream, share_read),
         ThreadPoolExecutor(pa.cpu_count()) as pool,
     ):
         for number, chunk in enumerate(_chunks(stream, layout), 1):
@@ -181,29 +181,29 @@ def _parse_rows(path: Path, layout: Layout, parse: _Parser) -> tuple[list[pa.Tab
 
 
 def _check_memory(path: Path, pieces: list[pa.Table], chunk_bytes: int, n_chunks: float) -> None:
-    """The parsed cells, with their overhead, and the matrix must fit in memory together."""
+    """The parsed fields, with their overhead, and the matrix must fit in memory together."""
     held = sum(piece.get_total_buffer_size() for piece in pieces)
-    n_cells = sum(piece.num_rows * piece.num_columns for piece in pieces)
-    per_chunk = (1.5 * held + 8 * n_cells) / len(pieces)
+    n_fields = sum(piece.num_rows * piece.num_columns for piece in pieces)
+    per_chunk = (1.5 * held + 8 * n_fields) / len(pieces)
     if per_chunk * n_chunks - held > limits.available_memory():
         # The first rows may compress better than the rest, so look further before refusing.
-        expanded = source.expanded_size(path)
+        expanded = streams.expanded_size(path)
         needed = per_chunk * expanded / chunk_bytes
         what = f"Reading {path} (about {expanded / 2**30:,.1f} GiB of text)"
-        limits.check_fits(needed - held, what, source.TOO_LARGE)
+        limits.check_fits(needed - held, what, streams.TOO_LARGE)
 
 
 def _chunks(stream: IO[bytes], layout: Layout) -> Iterator[bytes]:
     """The rows, whole lines at a time. Left to itself, Arrow reads the whole file ahead."""
     smallest, largest = _CHUNK_BYTES
-    row_bytes = sum(len(cell) + 1 for row in layout.first_rows[:1] for cell in row)
+    row_bytes = sum(len(field) + 1 for row in layout.first_rows[:1] for field in row)
     size = min(max(smallest, _CHUNK_ROWS * row_bytes), largest)
     stream.read(layout.offset)
     rest = b""
     while (block := stream.read(size)) or rest:
         end = block.rfind(b"\n") + 1 or block.rfind(b"\r") + 1
         if block and not end:
-            if len(rest := rest + block) > source.LONGEST_LINE:
+            if len(rest := rest + block) > streams.LONGEST_LINE:
                 raise EOFError("a line has no end")
             continue
         chunk, rest = b"".join([rest, memoryview(block)[:end]]), block[end:]

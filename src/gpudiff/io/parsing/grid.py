@@ -1,11 +1,11 @@
-"""A text file, worksheet or Parquet file as rows of cells, for a format to make sense of."""
+"""A text file, worksheet or Parquet file as rows of fields, for a format to make sense of."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from gpudiff.io.parsing import layout, source
+from gpudiff.io.parsing import streams, text_layout
 from gpudiff.io.parsing.delimited import read_delimited
 from gpudiff.io.parsing.header import find_header, n_filled
 from gpudiff.io.parsing.table import Table
@@ -53,34 +53,43 @@ class Grid:
 class TextGrid(Grid):
     @cached_property
     def _head(self) -> list[tuple[str, int]]:
-        return layout.first_lines(self.path)
+        return text_layout.first_lines(self.path)
 
     @cached_property
     def delimiter(self) -> str:
-        return layout.find_delimiter([line for line, _ in self._head])
+        return text_layout.find_delimiter([line for line, _ in self._head])
 
     @cached_property
     def top(self) -> list[list[str]]:
-        return [layout.split(line, self.delimiter) for line, _ in self._head]
+        return [text_layout.split(line, self.delimiter) for line, _ in self._head]
 
     def rows(self) -> Iterator[list[str]]:
-        return (layout.split(line, self.delimiter) for line, _ in layout.filled_lines(self.path))
+        return (
+            text_layout.split(line, self.delimiter)
+            for line, _ in text_layout.filled_lines(self.path)
+        )
 
     def table(self) -> Table:
         body = [row for row in self.top[self.header_at + 1 :] if n_filled(row)]
         offset = self._head[self.header_at][1]
-        return self.read(layout.fit_header(self.path, self.delimiter, self.header, offset, body))
+        return self.read(
+            text_layout.fit_header(self.path, self.delimiter, self.header, offset, body)
+        )
 
     def table_under(self, n_rows: int, names: list[str], shortest: int | None = None) -> Table:
         ends = (
-            end for row, (_, end) in enumerate(layout.filled_lines(self.path), 1) if row == n_rows
+            end
+            for row, (_, end) in enumerate(text_layout.filled_lines(self.path), 1)
+            if row == n_rows
         )
         if (offset := next(ends, None)) is None:
-            raise source.cut_short(self.path, "it ends above its table")
-        return self.read(layout.declared_at(self.path, self.delimiter, names, offset, shortest))
+            raise streams.cut_short(self.path, "it ends above its table")
+        return self.read(
+            text_layout.declared_at(self.path, self.delimiter, names, offset, shortest)
+        )
 
     def table_of(self, names: list[str], rows: list[list[str]]) -> Table:
         return Table.of_rows(self.path, names, rows, self.delimiter, self.decimal)
 
-    def read(self, found: layout.Layout) -> Table:
+    def read(self, found: text_layout.Layout) -> Table:
         return read_delimited(self.path, found, self.expected, self.all_text, self.decimal)

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
-from gpudiff.io.names import fold
-from gpudiff.io.parsing.cells import is_number
+from gpudiff.io.name_matching import fold
+from gpudiff.io.parsing.fields import is_number
 
 COMMENT_MARKS = ("#", "!")
 
@@ -29,7 +29,7 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int
     )
 
     wanted = set(map(fold, expected))
-    # In a wide table, the first cell of a later row names a row of labels, and not a column.
+    # In a wide table, the first field of a later row names a row of labels, and not a column.
     start = 1 if widest > 4 else 0
     for candidates in (plain, range(first_wide)) if wanted else ():
         holders = [i for i in candidates if wanted.intersection(map(fold, rows[i][start:][:500]))]
@@ -46,5 +46,5 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int
 
 
 def _mostly_numbers(row: Sequence[str]) -> bool:
-    cells = row[1:200]
-    return 2 * sum(is_number(cell) or cell in ("", "NA") for cell in cells) > len(cells)
+    fields = row[1:200]
+    return 2 * sum(is_number(field) or field in ("", "NA") for field in fields) > len(fields)

@@ -1,8 +1,9 @@
-"""A file's cells under its header, before anything is known of what they stand for."""
+"""A file's fields under its header, before anything is known of what they stand for."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
@@ -14,13 +15,13 @@ from numpy.typing import NDArray
 from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, counted, some_of
 from gpudiff.io.hints import option
-from gpudiff.io.parsing.cells import NUMBER
+from gpudiff.io.parsing.decimal_marks import Marks, look_like_numbers
 from gpudiff.io.parsing.declared import Declared
-from gpudiff.io.parsing.marks import Marks, look_like_numbers
+from gpudiff.io.parsing.fields import NUMBER
 
 _TWO_READINGS = Wording(
     "decimals_or_thousands",
-    "{path}: in numbers such as {cell!r}, {mark!r} could mark decimals or thousands. Give the "
+    "{path}: in numbers such as {field!r}, {mark!r} could mark decimals or thousands. Give the "
     "decimal mark with {option}: {mark!r} for decimals, or {other!r} for thousands.",
 )
 _NOT_PLAIN = Wording(
@@ -40,9 +41,9 @@ class Table:
     path: Path
     names: list[str]
     pieces: list[pa.Table]
-    marks: Marks = field(default_factory=Marks)
-    notes: list[str] = field(default_factory=list)
-    declared: Declared = field(default_factory=Declared)
+    marks: Marks = dataclasses.field(default_factory=Marks)
+    notes: list[str] = dataclasses.field(default_factory=list)
+    declared: Declared = dataclasses.field(default_factory=Declared)
 
     def __post_init__(self) -> None:
         self.pieces = [_without_blank_rows(piece) for piece in self.pieces]
@@ -73,23 +74,23 @@ class Table:
         delimiter: str,
         decimal: str | None,
     ) -> Self:
-        """Rows of text, which may stop before their last empty cells."""
+        """Rows of text, which may stop before their last empty fields."""
         rows = [(row + [""] * len(names))[: len(names)] for row in rows]
-        marks = Marks.of_cells((x for row in rows[:200] for x in row[1:200]), delimiter, decimal)
+        marks = Marks.of_fields((x for row in rows[:200] for x in row[1:200]), delimiter, decimal)
         marks.written += rows
-        arrays = [pa.array(cells, pa.string()) for cells in zip(*rows, strict=True)]
+        arrays = [pa.array(fields, pa.string()) for fields in zip(*rows, strict=True)]
         return cls(path, names, [pa.table(arrays, names=names)] if rows else [], marks)
 
     def __len__(self) -> int:
         return sum(piece.num_rows for piece in self.pieces)
 
     def text(self, column: int) -> list[str]:
-        """A column's cells as written."""
+        """A column's fields as written."""
         parts = (piece[column].cast(pa.string()).fill_null("") for piece in self.pieces)
-        return [cell for part in parts for cell in part.to_numpy()]
+        return [field for part in parts for field in part.to_numpy()]
 
     def row(self, row: int) -> list[str]:
-        """A row's cells as written."""
+        """A row's fields as written."""
         for piece in self.pieces:
             if row < piece.num_rows:
                 break
@@ -97,12 +98,12 @@ class Table:
         return [column[row].cast(pa.string()).as_py() or "" for column in piece.columns]
 
     def codes(self, column: int, *, trimmed: bool = False) -> tuple[NDArray[np.intp], list[str]]:
-        """Each row's place among a column's distinct cells, and those in order of appearance."""
+        """Each row's place among a column's distinct fields, and those in order of appearance."""
         parts = [piece[column].cast(pa.string()).fill_null("") for piece in self.pieces]
-        cells = pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string())
-        cells = pc.utf8_trim_whitespace(cells) if trimmed else cells
-        distinct = cells.unique()
-        return pc.index_in(cells, distinct).to_numpy().astype(np.intp), distinct.to_pylist()
+        fields = pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string())
+        fields = pc.utf8_trim_whitespace(fields) if trimmed else fields
+        distinct = fields.unique()
+        return pc.index_in(fields, distinct).to_numpy().astype(np.intp), distinct.to_pylist()
 
     def note_left_out(self, noun: str, names: Sequence[str], reason: str) -> None:
         if names:
@@ -132,8 +133,8 @@ class Table:
             numbers[parsed] = True
             if unparsed:
                 matches = look_like_numbers(_end_to_end(piece, unparsed))
-                for found, cells in ((numbers, matches), (words, pc.invert(matches))):
-                    by_column = cells.fill_null(False).to_numpy().reshape(len(unparsed), -1)
+                for found, fields in ((numbers, matches), (words, pc.invert(matches))):
+                    by_column = fields.fill_null(False).to_numpy().reshape(len(unparsed), -1)
                     found[unparsed] |= by_column.any(axis=1)
         return numbers, words
 
@@ -144,11 +145,11 @@ class Table:
         def fill(piece: pa.Table, start: int, parsed: list[int], unparsed: list[int]) -> None:
             rows = values[start : start + piece.num_rows]
             if unparsed:
-                cells = self.marks.for_arrow(_end_to_end(piece, unparsed))
+                fields = self.marks.for_arrow(_end_to_end(piece, unparsed))
                 try:
-                    flat = cells.cast(pa.float64()).to_numpy()
+                    flat = fields.cast(pa.float64()).to_numpy()
                 except pa.ArrowInvalid:
-                    first = pc.index(pc.match_substring_regex(cells, NUMBER), False).as_py()
+                    first = pc.index(pc.match_substring_regex(fields, NUMBER), False).as_py()
                     position, row = divmod(first, piece.num_rows)
                     column = columns[unparsed[position]]
                     raise self._not_a_number(start + row, column, row_names) from None
@@ -161,10 +162,10 @@ class Table:
 
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             list(pool.map(lambda part: fill(*part), self._split(columns)))
-        if (cell := self.marks.doubtful(columns, values)) is not None:
+        if (field := self.marks.doubtful(columns, values)) is not None:
             mark = self.marks.decimal
             marks = {"mark": mark, "other": ".,".replace(mark, ""), "option": option("decimal")}
-            raise InputError(_TWO_READINGS(path=str(self.path), cell=cell, **marks))
+            raise InputError(_TWO_READINGS(path=str(self.path), field=field, **marks))
         return values
 
     def _split(
@@ -181,12 +182,12 @@ class Table:
                 start += piece.num_rows
 
     def _not_a_number(self, row: int, column: int, row_names: Sequence[str]) -> InputError:
-        cell = self.text(column)[row]
+        field = self.text(column)[row]
         place = (
             f"{self.path}, row {row_names[row][:60]!r}, column {self.names[column]!r}: "
-            f"{cell[:60]!r}"
+            f"{field[:60]!r}"
         )
-        if look_like_numbers(pa.chunked_array([[cell]]))[0].as_py():
+        if look_like_numbers(pa.chunked_array([[field]]))[0].as_py():
             return InputError(_NOT_PLAIN(place=place, option=option("decimal")))
         return InputError(f"{place} is not a number. Correct it, or write NA if it is missing.")
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, counted, some_of
-from gpudiff.io import annotation
+from gpudiff.io import vocabulary
 from gpudiff.io.hints import Hints, option
-from gpudiff.io.names import Matching, find_column, match_names, tidy
-from gpudiff.io.parsing.cells import MISSING_LABELS
+from gpudiff.io.labels.variables import is_used
+from gpudiff.io.name_matching import Matching, find_column, match_names, tidy
+from gpudiff.io.parsing.fields import MISSING_LABELS
 from gpudiff.io.parsing.table import Table
-from gpudiff.io.samples.variables import is_used
 
 _TWO_COLUMNS = Wording(
     "two_id_columns",
@@ -92,14 +92,14 @@ class Join:
         used = {id_ for id_, label in labelled if id_ in matched and is_used(label, hints)}
         for name in hints.variables:
             said = defaultdict(set)
-            for id_, cell in zip(ids, self._variable(name), strict=True):
+            for id_, field in zip(ids, self._variable(name), strict=True):
                 if id_ in used:
-                    said[id_].add(tidy(cell))
-            for id_, cells in said.items():
-                if len(cells) > 1:
+                    said[id_].add(tidy(field))
+            for id_, fields in said.items():
+                if len(fields) > 1:
                     raise InputError(
                         f"{self.sheet.path}: the sample {id_!r} is repeated, and its rows differ "
-                        f"in {name!r} ({some_of(sorted(cells))}). Make them agree, or give "
+                        f"in {name!r} ({some_of(sorted(fields))}). Make them agree, or give "
                         "different samples different names."
                     )
 
@@ -124,53 +124,53 @@ def id_columns(sheet: Table, hints: Hints) -> list[int]:
 
 def join(sheet: Table, names: Sequence[str], hints: Hints) -> Join:
     """Join on the sheet's column whose values match the most names."""
-    cells = {column: sheet.text(column) for column in id_columns(sheet, hints)}
+    fields = {column: sheet.text(column) for column in id_columns(sheet, hints)}
     known = set(names) - {""}
-    exact = {column: known.intersection(ids) for column, ids in cells.items()}
+    exact = {column: known.intersection(ids) for column, ids in fields.items()}
     share = max(map(len, exact.values())) / max(1, min(len(known), len(sheet)))
     fullest = max(exact.values(), key=len)
     by_number = all(name.isdigit() for name in fullest)
     joins = []
-    for column, ids in cells.items():
+    for column, ids in fields.items():
         # Loose matching is slow, so it is for columns that could still turn out the best.
         could_win = share < 1 and (exact[column] or (share < 0.5 and _mostly_distinct(ids)))
-        if could_win or (by_number and annotation.is_sample_id(sheet.names[column])):
+        if could_win or (by_number and vocabulary.is_sample_id(sheet.names[column])):
             joins.append(Join(sheet, column, match_names(names, ids)))
         else:
             joins.append(Join(sheet, column, Matching({n: n for n in names if n in exact[column]})))
 
     best = max(joins, key=lambda join: (len(join), len(join.matching.doubtful)))
     if best and best.by_number:
-        return _best_by_number(joins, cells)
-    rivals = (x for x in joins if len(x) == len(best) and _disagree(best, x, cells))
+        return _best_by_number(joins, fields)
+    rivals = (x for x in joins if len(x) == len(best) and _disagree(best, x, fields))
     best.rival = next((other.column for other in rivals), None)
     return best
 
 
-def _best_by_number(joins: list[Join], cells: dict[int, list[str]]) -> Join:
+def _best_by_number(joins: list[Join], fields: dict[int, list[str]]) -> Join:
     """Any column of small numbers matches numbered samples, so its header counts for more."""
     names = joins[0].sheet.names
 
     def claim(join: Join) -> int:
         name = names[join.column]
-        is_named = annotation.is_sample_name(name)
-        return is_named - (annotation.is_row_number(name) or annotation.is_sample_property(name))
+        is_named = vocabulary.is_sample_name(name)
+        return is_named - (vocabulary.is_row_number(name) or vocabulary.is_sample_property(name))
 
     most = max(map(len, joins))
     likely = [join for join in joins if 2 * len(join) >= most]
     best = max(likely, key=lambda join: (claim(join), len(join)))
-    rivals = [x for x in likely if claim(x) == claim(best) and _disagree(best, x, cells)]
+    rivals = [x for x in likely if claim(x) == claim(best) and _disagree(best, x, fields)]
     if claim(best) < 0:
-        rivals += [x for x in joins if annotation.is_sample_id(names[x.column])]
+        rivals += [x for x in joins if vocabulary.is_sample_id(names[x.column])]
     best.rival = rivals[0].column if rivals else None
     return best
 
 
-def _disagree(best: Join, other: Join, cells: dict[int, list[str]]) -> bool:
+def _disagree(best: Join, other: Join, fields: dict[int, list[str]]) -> bool:
     """Whether the two would give some sample different rows."""
     if other is best:
         return False
-    rows = set(zip(cells[best.column], cells[other.column], strict=True))
+    rows = set(zip(fields[best.column], fields[other.column], strict=True))
     theirs = other.matching.pairs
     return any(
         (id_, theirs.get(name)) not in rows
@@ -179,9 +179,9 @@ def _disagree(best: Join, other: Join, cells: dict[int, list[str]]) -> bool:
     )
 
 
-def _mostly_distinct(cells: list[str]) -> bool:
+def _mostly_distinct(fields: list[str]) -> bool:
     """With a row for each of up to eight lanes, a name may come that often."""
-    filled = [cell for cell in cells if cell not in MISSING_LABELS]
+    filled = [field for field in fields if field not in MISSING_LABELS]
     distinct = len(set(filled))
     return 2 * distinct >= len(filled) or (distinct > 3 and 8 * distinct >= len(filled))
 

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from gpudiff._core import memory as limits
 from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, counted, some_of
-from gpudiff.io import annotation
+from gpudiff.io import vocabulary
 from gpudiff.io.hints import Hints, option
-from gpudiff.io.names import find_column, positions_of
+from gpudiff.io.layouts import feature_runs
+from gpudiff.io.layouts.matrix_frame import as_frame, read_values
+from gpudiff.io.name_matching import find_column, positions_of
 from gpudiff.io.parsing.table import Table
-from gpudiff.io.samples import runs
-from gpudiff.io.samples.frames import as_frame, read_values
 
 Codes = NDArray[np.intp]
 
@@ -66,7 +66,7 @@ def feature_column(table: Table, hints: Hints) -> int | None:
     column = next(repeats, None)
     measured = [c for c in numeric if c != column and not _is_annotation(table.names[c], hints)]
     is_told = hints.feature_column is not None or hints.values is not None or table.declared.format
-    has_values = len(measured) == 1 or any(annotation.is_value(table.names[c]) for c in measured)
+    has_values = len(measured) == 1 or any(vocabulary.is_value(table.names[c]) for c in measured)
     return column if is_told or has_values else None
 
 
@@ -102,8 +102,8 @@ def pivot(table: Table, ids: int, column: int, hints: Hints) -> pd.DataFrame:
     path = table.path
     hints.refuse(path, "it is a long table", "feature_range")
     features, names = table.codes(column, trimmed=True)
-    _, unwanted = runs.ignored(path, hints, table.names, names)
-    unwanted = {*unwanted, *(i for i, x in enumerate(names) if annotation.is_read_counter(x))}
+    _, unwanted = feature_runs.ignored(path, hints, table.names, names)
+    unwanted = {*unwanted, *(i for i, x in enumerate(names) if vocabulary.is_read_counter(x))}
     if unwanted:
         table.note_left_out("feature", [names[i] for i in sorted(unwanted)], "totals or ignored")
         table.drop_rows(np.flatnonzero(np.isin(features, list(unwanted))))
@@ -146,7 +146,7 @@ def _spread(values: np.ndarray, features: Codes, samples: Codes) -> tuple[np.nda
 def _finer_key(table: Table, features: Codes, samples: Codes) -> Codes | None:
     """Features may share a name but not an ID, as one protein does on two of Olink's panels."""
     for column, name in enumerate(table.names):
-        if name == "OlinkID" or annotation.is_feature_kind(name):
+        if name == "OlinkID" or vocabulary.is_feature_kind(name):
             codes = table.codes(column)[0]
             is_key = pd.Index(codes * (samples.max() + 1) + samples).is_unique
             if is_key and _follows(features, codes):
@@ -185,7 +185,7 @@ def _follows(codes: Codes, key: Codes) -> bool:
 def _names_features(name: str, table: Table) -> bool:
     is_melted = name == "name" and "value" in table.names  # by tidyr's pivot_longer
     is_spectronauts = name.startswith("PG.Protein") or name == "PG.Genes"
-    return is_melted or is_spectronauts or (annotation.is_feature_kind(name) and name != "name")
+    return is_melted or is_spectronauts or (vocabulary.is_feature_kind(name) and name != "name")
 
 
 def _numeric_columns(table: Table) -> list[int]:
@@ -195,7 +195,7 @@ def _numeric_columns(table: Table) -> list[int]:
 def _is_annotation(name: str, hints: Hints) -> bool:
     return (
         name in (*hints.variables, *hints.ignore)
-        or annotation.is_row_number(name)
-        or annotation.is_sample_id(name)
-        or annotation.is_sample_property(name)
+        or vocabulary.is_row_number(name)
+        or vocabulary.is_sample_id(name)
+        or vocabulary.is_sample_property(name)
     )

@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, counted, some_of
-from gpudiff.io import annotation, formats
+from gpudiff.io import formats, vocabulary
 from gpudiff.io.formats.h5ad import with_features
 from gpudiff.io.hints import Hints, option
-from gpudiff.io.names import find_column
+from gpudiff.io.labels.from_sheet import Labelled
+from gpudiff.io.labels.joining import check_unique, join, no_names_in_common
+from gpudiff.io.name_matching import find_column
 from gpudiff.io.parsing.table import Table
-from gpudiff.io.samples.joining import check_unique, join, no_names_in_common
-from gpudiff.io.samples.labelled import Labelled
 
 _NO_LABELS = Wording("no_obs", "{path} holds no labels. Give a sheet of its cells with {option}.")
 
@@ -25,7 +25,7 @@ def read_cells(path: Path, hints: Hints) -> tuple[Any, list[str]]:
     """The AnnData, with its features named as asked, and the account of it."""
     data, notes = formats.read_cells(path, hints)
     # Only HTSeq's own, since the words that others use could be a gene's name.
-    counters = np.array([x[:2] == "__" and annotation.is_read_counter(x) for x in data.var_names])
+    counters = np.array([x[:2] == "__" and vocabulary.is_read_counter(x) for x in data.var_names])
     if counters.any():
         notes.append(f"Left out the read counters {some_of(data.var_names[counters], 8)}.")
         data = with_features(path, data, ~counters)

@@ -1,4 +1,4 @@
-"""What a cell's text means: a number, a missing value or a word."""
+"""What a field's text means: a number, a missing value or a word."""
 
 import re
 
@@ -17,10 +17,10 @@ NUMBER = r"^[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|(?i:inf|infinity)
 _NUMBER = re.compile(NUMBER)
 
 
-def is_number(cell: str) -> bool:
-    """Whether a cell is a number, with either decimal mark."""
-    return bool(_NUMBER.match(cell.strip().replace(",", ".")))
+def is_number(field: str) -> bool:
+    """Whether a field is a number, with either decimal mark."""
+    return bool(_NUMBER.match(field.strip().replace(",", ".")))
 
 
-def is_word(cell: str) -> bool:
-    return cell.strip() not in MISSING_VALUES and not is_number(cell)
+def is_word(field: str) -> bool:
+    return field.strip() not in MISSING_VALUES and not is_number(field)

@@ -1,6 +1,6 @@
 import pytest
 
-from gpudiff.io.names import match_names
+from gpudiff.io.name_matching import match_names
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, some_of
-from gpudiff.io import annotation
+from gpudiff.io import vocabulary
 from gpudiff.io.hints import Hints, option
-from gpudiff.io.names import positions_of
+from gpudiff.io.name_matching import positions_of
 
 _FEW = 20  # A run this short, and a fifth of the longest, may describe the samples.
 _MANY = 100  # A run longer than this does not.
@@ -100,4 +100,4 @@ def ignored(path: Path, hints: Hints, *axes: Sequence[str]) -> list[Collection[i
 
 
 def _describes_samples(name: str) -> bool:
-    return annotation.is_sample_id(name) or annotation.is_sample_property(name)
+    return vocabulary.is_sample_id(name) or vocabulary.is_sample_property(name)

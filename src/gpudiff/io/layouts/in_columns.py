@@ -6,14 +6,14 @@ from itertools import takewhile
 import pandas as pd
 
 from gpudiff.errors import InputError, counted
-from gpudiff.io import annotation
+from gpudiff.io import vocabulary
 from gpudiff.io.hints import Hints
-from gpudiff.io.names import find_column, fold, positions_of, words_of
-from gpudiff.io.parsing.cells import MISSING_LABELS
+from gpudiff.io.labels.joining import check_unique
+from gpudiff.io.layouts import feature_runs
+from gpudiff.io.layouts.matrix_frame import as_frame, read_values
+from gpudiff.io.name_matching import find_column, fold, positions_of, words_of
+from gpudiff.io.parsing.fields import MISSING_LABELS
 from gpudiff.io.parsing.table import Table
-from gpudiff.io.samples import runs
-from gpudiff.io.samples.frames import as_frame, read_values
-from gpudiff.io.samples.joining import check_unique
 
 
 def possible_samples(table: Table, hints: Hints) -> list[str]:
@@ -53,7 +53,7 @@ def _numeric_columns(table: Table, names: list[str], hints: Hints) -> list[int]:
         column
         for column, name in enumerate(names)
         if (numbers[column] or not words[column])
-        and not (annotation.is_feature_id(name) or annotation.is_feature_property(name))
+        and not (vocabulary.is_feature_id(name) or vocabulary.is_feature_property(name))
         and column not in naming
         and name == table.names[column]
     ]
@@ -72,16 +72,16 @@ def from_columns(
     if not table.names[-1].strip() and samples[0] == 0:
         raise InputError(
             f"{table.path}: the last column has no name, and the first is named as a sample. "
-            "Move the header one cell to the right."
+            "Move the header one field to the right."
         )
     column = _name_column(table, others, hints)
     spare = [c for c in others if c != column and _identifies(table, c)]
     features, *identifiers = (table.text(c) for c in [column, *spare])
     features = _with_gaps_filled(table, features, identifiers)
 
-    _, annotating = runs.ignored(table.path, hints, table.names, features)
+    _, annotating = feature_runs.ignored(table.path, hints, table.names, features)
     annotating = {*annotating, *about_samples}
-    if (stated := runs.stated_range(table.path, features, hints)) is not None:
+    if (stated := feature_runs.stated_range(table.path, features, hints)) is not None:
         annotating |= {*range(stated.start), *range(stated.stop, len(features))}
     elif table.declared.values is None:
         annotating |= _about_samples_at_the_ends(features, sheet_names)
@@ -100,15 +100,15 @@ def from_columns(
 
 def summary_rows(names: list[str]) -> list[int]:
     """The rows that count unassigned reads, or total the others."""
-    rows = [row for row, name in enumerate(names) if annotation.is_read_counter(name)]
-    return rows + [len(names) - 1] * any(map(annotation.is_total, names[-1:]))
+    rows = [row for row, name in enumerate(names) if vocabulary.is_read_counter(name)]
+    return rows + [len(names) - 1] * any(map(vocabulary.is_total, names[-1:]))
 
 
 def _about_samples_at_the_ends(features: list[str], sheet_names: Collection[str]) -> set[int]:
     known = set(map(fold, sheet_names)) - {""}
 
     def describes(row: int) -> bool:
-        return fold(features[row]) in known or annotation.is_sample_property(features[row])
+        return fold(features[row]) in known or vocabulary.is_sample_property(features[row])
 
     rows = range(len(features))
     return {*takewhile(describes, rows), *takewhile(describes, reversed(rows))}
@@ -116,9 +116,9 @@ def _about_samples_at_the_ends(features: list[str], sheet_names: Collection[str]
 
 def _identifies(table: Table, column: int) -> bool:
     name = table.names[column]
-    if column == 0 and not annotation.is_feature_property(name):
-        return not annotation.is_row_counter(table.text(0))
-    return annotation.is_feature_id(name)
+    if column == 0 and not vocabulary.is_feature_property(name):
+        return not vocabulary.is_row_counter(table.text(0))
+    return vocabulary.is_feature_id(name)
 
 
 def _with_gaps_filled(table: Table, names: list[str], identifiers: list[list[str]]) -> list[str]:
@@ -144,8 +144,8 @@ def _name_column(table: Table, columns: list[int], hints: Hints) -> int:
         return table.declared.feature_names
     for column, has_words in zip(columns, table.census(columns)[1], strict=True):
         name = table.names[column]
-        if annotation.is_feature_id(name) or (
-            has_words and not annotation.is_feature_property(name)
+        if vocabulary.is_feature_id(name) or (
+            has_words and not vocabulary.is_feature_property(name)
         ):
             is_first_numeric = columns[0] == 0 != column and _could_name(table, 0)
             return 0 if is_first_numeric else column
@@ -156,9 +156,9 @@ def _name_column(table: Table, columns: list[int], hints: Hints) -> int:
 
 def _could_name(table: Table, column: int) -> bool:
     """Whether a column of numbers may be identifiers, such as Entrez IDs."""
-    cells = table.text(column)
+    fields = table.text(column)
     return (
-        all(cell.isdigit() for cell in cells)
-        and len(set(cells)) > 0.9 * len(cells)
+        all(field.isdigit() for field in fields)
+        and len(set(fields)) > 0.9 * len(fields)
         and _identifies(table, column)
     )

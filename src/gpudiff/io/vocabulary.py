@@ -85,8 +85,8 @@ def is_total(name: str) -> bool:
     return name.strip(" :").lower() in ("total", "totals", "grand total", "sum")
 
 
-def is_row_counter(cells: list[str]) -> bool:
+def is_row_counter(fields: list[str]) -> bool:
     """Whether a column only numbers the rows, as R and pandas do when they save a table."""
-    first = cells[0].strip()
-    numbered = enumerate(cells, 1 if first == "1" else 0)
-    return len(cells) > 2 and all(cell.strip() == str(row) for row, cell in numbered)
+    first = fields[0].strip()
+    numbered = enumerate(fields, 1 if first == "1" else 0)
+    return len(fields) > 2 and all(field.strip() == str(row) for row, field in numbered)

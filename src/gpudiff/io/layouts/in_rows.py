@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from gpudiff.errors import InputError, some_of
-from gpudiff.io import annotation
+from gpudiff.io import vocabulary
 from gpudiff.io.hints import Hints
-from gpudiff.io.names import fold, positions_of
+from gpudiff.io.layouts import feature_runs
+from gpudiff.io.layouts.matrix_frame import as_frame, read_values
+from gpudiff.io.name_matching import fold, positions_of
 from gpudiff.io.parsing.table import Table
-from gpudiff.io.samples import runs
-from gpudiff.io.samples.frames import as_frame, read_values
 
 _TEXT_COLUMNS_TRIED = 10
 
@@ -23,11 +23,11 @@ def possible_ids(table: Table, hints: Hints) -> list[int]:
         return list(dict.fromkeys([*given, table.declared.sample_names]))
     columns = range(len(table.names))
     numbers, words = table.census(columns)
-    named = [c for c in columns if annotation.is_sample_id(table.names[c])]
-    named.sort(key=lambda column: not annotation.is_sample_name(table.names[column]))
+    named = [c for c in columns if vocabulary.is_sample_id(table.names[c])]
+    named.sort(key=lambda column: not vocabulary.is_sample_name(table.names[column]))
     text = np.flatnonzero(words & ~numbers).tolist()[:_TEXT_COLUMNS_TRIED]
     # Row numbers match numbered samples, whatever the column of their names says.
-    only_counts = named and not words[0] and annotation.is_row_number(table.names[0])
+    only_counts = named and not words[0] and vocabulary.is_row_number(table.names[0])
     ids = dict.fromkeys([*given, *named, *text, *([] if only_counts else [0])])
     return [c for c in ids if c in given or table.names[c] not in hints.variables]
 
@@ -39,12 +39,14 @@ def from_rows(
     path, declared = table.path, table.declared
     hints.refuse(path, "it has a row for each sample, and a column for each feature", "values")
     names = _feature_names(table, hints)
-    (skipped,) = runs.ignored(path, hints, names)
-    counters = [column for column, name in enumerate(names) if annotation.is_read_counter(name)]
-    totals = {*counters, *[len(names) - 1] * annotation.is_total(names[-1])} - used
+    (skipped,) = feature_runs.ignored(path, hints, names)
+    counters = [column for column, name in enumerate(names) if vocabulary.is_read_counter(name)]
+    totals = {*counters, *[len(names) - 1] * vocabulary.is_total(names[-1])} - used
     skipped = {*skipped, *totals}
 
-    if (stated := runs.stated_range(path, names, hints)) is None and declared.values is not None:
+    if (
+        stated := feature_runs.stated_range(path, names, hints)
+    ) is None and declared.values is not None:
         columns = sorted(set(declared.values) - skipped - used)
     else:
         numbers, words = table.census(range(len(names)))
@@ -53,9 +55,9 @@ def from_rows(
             columns = sorted(set(stated) - text - skipped)
         else:
             known = set(map(fold, sheet_names))
-            near = {c: names[c] for c in runs.near_an_edge(len(names), text)}
+            near = {c: names[c] for c in feature_runs.near_an_edge(len(names), text)}
             skipped |= {c for c, x in near.items() if fold(x) in known or _is_annotation(x, c)}
-            columns = runs.feature_positions(path, names, text, used, skipped)
+            columns = feature_runs.feature_positions(path, names, text, used, skipped)
     if not columns:
         raise InputError(f"{path} has no columns of features. Check that it is the matrix.")
     left_out = sorted(set(range(len(names))).difference(columns, used, totals))
@@ -69,8 +71,8 @@ def from_rows(
 def _is_annotation(name: str, column: int) -> bool:
     return (
         not name.strip()
-        or annotation.is_sample_id(name)
-        or annotation.is_sample_property(name)
+        or vocabulary.is_sample_id(name)
+        or vocabulary.is_sample_property(name)
         or (column == 0 and name in ("X", "Unnamed: 0", "...1"))  # row numbers, saved twice
     )
 

@@ -11,9 +11,9 @@ import pandas as pd
 from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, counted, some_of
 from gpudiff.io.hints import Hints, option
-from gpudiff.io.names import fold, tidy
-from gpudiff.io.parsing.cells import MISSING_LABELS, MISSING_VALUES, is_number
-from gpudiff.io.parsing.marks import Marks
+from gpudiff.io.name_matching import fold, tidy
+from gpudiff.io.parsing.decimal_marks import Marks
+from gpudiff.io.parsing.fields import MISSING_LABELS, MISSING_VALUES, is_number
 from gpudiff.io.parsing.table import Table
 
 _GROUPS_LISTED = 20
@@ -24,14 +24,14 @@ _GROUPS_ALIKE = Wording(
 )
 
 
-def is_label(cell: str, hints: Hints) -> bool:
+def is_label(field: str, hints: Hints) -> bool:
     """NA is no label, unless the user has named it as a group."""
-    label = tidy(cell)
+    label = tidy(field)
     return label not in MISSING_LABELS or (label in hints.named and label != "")
 
 
-def is_used(cell: str, hints: Hints) -> bool:
-    return tidy(cell) in hints.compared if hints.compared else is_label(cell, hints)
+def is_used(field: str, hints: Hints) -> bool:
+    return tidy(field) in hints.compared if hints.compared else is_label(field, hints)
 
 
 def read_labels(
@@ -42,8 +42,8 @@ def read_labels(
     ``groups`` is given for the groups' own column.
     """
     hints = groups or Hints()
-    written = pd.Categorical(_cells(sheet, column, rows))
-    tidied = {cell: tidy(cell) for cell in written.categories}
+    written = pd.Categorical(_fields(sheet, column, rows))
+    tidied = {field: tidy(field) for field in written.categories}
     labels = sorted({label for label in tidied.values() if is_label(label, hints)})
     if all(is_number(label) for label in labels):
         labels.sort(key=lambda label: float(label.replace(",", ".")))
@@ -54,9 +54,9 @@ def read_labels(
         raise InputError(f"{place} has no group {unknown[0]!r}. Choose from {some_of(labels, 50)}.")
 
     notes = [
-        f"Read the label {cell!r} as {label!r}."
-        for cell, label in tidied.items()
-        if cell != label and label in code_of
+        f"Read the label {field!r} as {label!r}."
+        for field, label in tidied.items()
+        if field != label and label in code_of
     ]
     codes = np.array([code_of.get(label, -1) for label in tidied.values()], dtype=np.intp)
     categories = pd.Index(labels, dtype=object)
@@ -80,17 +80,17 @@ def read_numbers(
     sheet: Table, column: int, rows: Sequence[int], samples: Sequence[str], hints: Hints
 ) -> np.ndarray | None:
     """A column of mostly numbers is numeric, so one stray word cannot make ages categories."""
-    cells = _cells(sheet, column, rows).tolist()
-    filled = [cell for cell in dict.fromkeys(cells) if cell.strip() not in MISSING_VALUES]
+    fields = _fields(sheet, column, rows).tolist()
+    filled = [field for field in dict.fromkeys(fields) if field.strip() not in MISSING_VALUES]
     if 2 * sum(map(is_number, filled)) <= len(filled):
         return None
-    used = Table.of_columns(sheet.path, [sheet.names[column], "sample"], [cells, samples])
-    # A sheet is often typed apart from its matrix, so its own cells outrank a stated mark.
-    decimal = Marks.of_cells(filled, ";", None).decimal
+    used = Table.of_columns(sheet.path, [sheet.names[column], "sample"], [fields, samples])
+    # A sheet is often typed apart from its matrix, so its own fields outrank a stated mark.
+    decimal = Marks.of_fields(filled, ";", None).decimal
     marks = Marks(decimal, is_unusual=decimal != sheet.marks.decimal or sheet.marks.is_unusual)
     if hints.decimal is not None and not any(map(marks.settles, filled)):
         marks = Marks(hints.decimal, is_stated=True)
-    used.marks = replace(marks, written=[[cell] for cell in filled])
+    used.marks = replace(marks, written=[[field] for field in filled])
     return used.numbers([0], samples)[:, 0]
 
 
@@ -116,5 +116,5 @@ def describe_groups(sheet: Table, groups: "pd.Series[Any]", hints: Hints) -> lis
     return notes
 
 
-def _cells(sheet: Table, column: int, rows: Sequence[int]) -> np.ndarray:
+def _fields(sheet: Table, column: int, rows: Sequence[int]) -> np.ndarray:
     return np.array([*sheet.text(column), ""], dtype=object)[list(rows)]

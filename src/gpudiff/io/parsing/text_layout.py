@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gpudiff.errors import InputError
-from gpudiff.io.annotation import is_feature_id
-from gpudiff.io.parsing import source
+from gpudiff.io.parsing import streams
 from gpudiff.io.parsing.header import COMMENT_MARKS
+from gpudiff.io.vocabulary import is_feature_id
 
 _PADDING = '\ufeff\t\r\n ,;"'
 
@@ -29,14 +29,14 @@ def split(line: str, delimiter: str) -> list[str]:
     line = line.removeprefix("\ufeff").rstrip("\r\n")
     if '"' not in line:
         return line.split(delimiter)
-    csv.field_size_limit(source.LONGEST_LINE)
+    csv.field_size_limit(streams.LONGEST_LINE)
     return next(csv.reader([line], delimiter=delimiter))
 
 
 def filled_lines(path: Path, start: int = 0) -> Iterator[tuple[str, int]]:
     """Each line that is not blank, from a byte onward, with the offset of its end."""
     offset = 0
-    for line in source.lines(path):
+    for line in streams.lines(path):
         offset += len(line.encode())
         if offset > start and line.strip(_PADDING):
             yield line, offset

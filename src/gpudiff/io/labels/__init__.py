@@ -9,14 +9,14 @@ from gpudiff.errors import InputError
 from gpudiff.io import formats
 from gpudiff.io.formats import cls, excel
 from gpudiff.io.hints import Hints
-from gpudiff.io.names import find_column
+from gpudiff.io.labels.from_sheet import Labelled, with_sheet
+from gpudiff.io.labels.from_table import with_own_labels
+from gpudiff.io.labels.single_cells import label_cells
+from gpudiff.io.layouts import long
+from gpudiff.io.layouts.in_columns import from_columns, sample_columns
+from gpudiff.io.layouts.in_rows import from_rows
+from gpudiff.io.name_matching import find_column
 from gpudiff.io.parsing.table import Table
-from gpudiff.io.samples import long
-from gpudiff.io.samples.cells import label_cells
-from gpudiff.io.samples.columns import from_columns, sample_columns
-from gpudiff.io.samples.labelled import Labelled, with_sheet
-from gpudiff.io.samples.own_labels import with_own_labels
-from gpudiff.io.samples.rows import from_rows
 
 
 def open_labelled(path: Path, sheet_path: Path | None, hints: Hints) -> Labelled:

@@ -8,10 +8,10 @@ import pandas as pd
 
 from gpudiff.errors import InputError, some_of
 from gpudiff.io.formats import read_sheet
-from gpudiff.io.parsing import source
-from gpudiff.io.parsing.cells import MISSING_LABELS
+from gpudiff.io.parsing import streams
 from gpudiff.io.parsing.declared import headers
-from gpudiff.io.parsing.layout import find_delimiter, split
+from gpudiff.io.parsing.fields import MISSING_LABELS
+from gpudiff.io.parsing.text_layout import find_delimiter, split
 
 # Likeliest first: Agilent's GENE is a number, and its GENE_NAME a description.
 _GENE_COLUMNS = headers(
@@ -34,8 +34,8 @@ def read_gmt(path: str | PathLike[str]) -> dict[str, list[str]]:
     """
     path = Path(path)
     sets: dict[str, list[str]] = {}
-    for number, line in enumerate(source.lines(path), 1):
-        name, *rest = (cell.strip('\ufeff\r\n "') for cell in line.split("\t"))
+    for number, line in enumerate(streams.lines(path), 1):
+        name, *rest = (field.strip('\ufeff\r\n "') for field in line.split("\t"))
         if not any(rest) and (not name or name.startswith("#")):
             continue
         if len(rest) < 2:
@@ -73,14 +73,14 @@ def read_gene_map(path: str | PathLike[str]) -> "pd.Series[str]":
     if not headed and len(table.names) > 2:
         raise InputError(f"{path} has {len(table.names)} columns. Head the genes' one 'symbol'.")
     # An unfamiliar first line may be data. If it is a header, it maps a name that no feature has.
-    features, cells = (
+    features, fields = (
         ([] if headed else [table.names[column]]) + table.text(column)
         for column in (0, headed[0] if headed else 1)
     )
     pairs = [
         (feature, gene)
-        for feature, cell in zip(features, cells, strict=True)
-        for gene in dict.fromkeys(map(_symbol, cell.split("///")))
+        for feature, field in zip(features, fields, strict=True)
+        for gene in dict.fromkeys(map(_symbol, field.split("///")))
         if gene not in MISSING_LABELS and gene != "---"
     ]
     return pd.Series([gene for _, gene in pairs], [name for name, _ in pairs], str, "gene")
@@ -109,7 +109,7 @@ def read_pairs(
     list of (str, str), or list of str
     """
     known = set(features)
-    lines = [line.strip("\ufeff\r\n") for line in source.lines(Path(path))]
+    lines = [line.strip("\ufeff\r\n") for line in streams.lines(Path(path))]
     lines = [line for line in lines if line.strip(" \t,;")]
     # Names such as "1,3-diaminopropane" hold commas, so look for whole lines first.
     delimiter = "\t" if known.intersection(lines) else find_delimiter(lines[:200])

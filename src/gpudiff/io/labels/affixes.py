@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, some_of
 from gpudiff.io.hints import Hints, option
-from gpudiff.io.names import Matching, words_of
+from gpudiff.io.labels.joining import Join, id_columns
+from gpudiff.io.name_matching import Matching, words_of
 from gpudiff.io.parsing.table import Table
-from gpudiff.io.samples.joining import Join, id_columns
 
 Kinds = dict[str, dict[str, str]]
 """For the words around a name, each header that has them and its sample."""

@@ -8,13 +8,13 @@ import numpy as np
 from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, some_of
 from gpudiff.io.hints import Hints, option
-from gpudiff.io.names import Matching
+from gpudiff.io.labels.affixes import join_within
+from gpudiff.io.labels.joining import Join, check_unique, join, no_names_in_common
+from gpudiff.io.layouts import long
+from gpudiff.io.layouts.in_columns import from_columns, possible_samples
+from gpudiff.io.layouts.in_rows import from_rows, possible_ids
+from gpudiff.io.name_matching import Matching
 from gpudiff.io.parsing.table import Table
-from gpudiff.io.samples import long
-from gpudiff.io.samples.affixes import join_within
-from gpudiff.io.samples.columns import from_columns, possible_samples
-from gpudiff.io.samples.joining import Join, check_unique, join, no_names_in_common
-from gpudiff.io.samples.rows import from_rows, possible_ids
 
 _BOTH_SIDES = Wording(
     "both_sides_match",

@@ -7,18 +7,18 @@ import pyarrow as pa
 
 from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, some_of
-from gpudiff.io import annotation
+from gpudiff.io import vocabulary
 from gpudiff.io.hints import Hints, option
-from gpudiff.io.names import Matching, find_column, positions_of
-from gpudiff.io.parsing.cells import is_number, is_word
-from gpudiff.io.parsing.marks import Marks
+from gpudiff.io.labels.from_sheet import Labelled, in_rows, with_sheet
+from gpudiff.io.labels.joining import Join, check_unique
+from gpudiff.io.labels.variables import is_label
+from gpudiff.io.layouts import feature_runs, long
+from gpudiff.io.layouts.in_columns import from_columns, possible_samples, summary_rows
+from gpudiff.io.layouts.in_rows import possible_ids
+from gpudiff.io.name_matching import Matching, find_column, positions_of
+from gpudiff.io.parsing.decimal_marks import Marks
+from gpudiff.io.parsing.fields import is_number, is_word
 from gpudiff.io.parsing.table import Table
-from gpudiff.io.samples import long, runs
-from gpudiff.io.samples.columns import from_columns, possible_samples, summary_rows
-from gpudiff.io.samples.joining import Join, check_unique
-from gpudiff.io.samples.labelled import Labelled, in_rows, with_sheet
-from gpudiff.io.samples.rows import possible_ids
-from gpudiff.io.samples.variables import is_label
 
 _MOST_TEXT_ROWS = 200
 _NO_LABELS = Wording(
@@ -53,7 +53,7 @@ def _with_label_columns(table: Table, hints: Hints) -> Labelled:
     else:
         table.notes.append(f"Samples are named by the column {table.names[ids]!r}.")
     codes, first = table.codes(0)
-    totals = [row for row in summary_rows(first) if annotation.is_total(first[row])]
+    totals = [row for row in summary_rows(first) if vocabulary.is_total(first[row])]
     if totals and codes[-1] == totals[0]:
         table.note_left_out("row", first[-1:], "totals")
         table.drop_rows([len(table) - 1])
@@ -73,16 +73,16 @@ def _id_column(table: Table, labels: list[int], hints: Hints) -> int | None:
     if table.declared.sample_names is not None:
         return table.declared.sample_names
     candidates = [column for column in possible_ids(table, hints) if column not in labels]
-    if named := [c for c in candidates if annotation.is_sample_name(table.names[c])]:
+    if named := [c for c in candidates if vocabulary.is_sample_name(table.names[c])]:
         return named[0]
     if (features := long.feature_column(table, hints)) is not None:
         for column in candidates:
             is_repeated = len(table.codes(column)[1]) < len(table)
-            if is_repeated and annotation.is_sample_id(table.names[column]):
+            if is_repeated and vocabulary.is_sample_id(table.names[column]):
                 return column
         raise long.without_samples(table, features)
     distinct = next((column for column in candidates if _could_name_rows(table, column)), None)
-    if distinct is None or annotation.is_row_counter(table.text(distinct)):
+    if distinct is None or vocabulary.is_row_counter(table.text(distinct)):
         long.check_is_wide(table, hints)
     return distinct
 
@@ -108,32 +108,34 @@ def _with_label_rows(table: Table, hints: Hints) -> Labelled:
     path, names = table.path, table.text(0)
     hints.refuse(path, "its header names the samples, and a row labels them", "id_column", "values")
     labels = list(dict.fromkeys(find_column(path, name, names) for name in hints.variables))
-    cells, headers = [table.row(row) for row in labels], possible_samples(table, hints)
-    samples = [c for c, label in enumerate(cells[0]) if c and headers[c] and is_label(label, hints)]
+    fields, headers = [table.row(row) for row in labels], possible_samples(table, hints)
+    samples = [
+        c for c, label in enumerate(fields[0]) if c and headers[c] and is_label(label, hints)
+    ]
     if not samples:
         raise InputError(f"{path}, row {names[labels[0]]!r}: no sample has a label.")
     if hints.compared:
-        compared = {headers[c] for c in samples if cells[0][c].strip() in hints.compared}
+        compared = {headers[c] for c in samples if fields[0][c].strip() in hints.compared}
         samples = [c for c in samples if headers[c] in compared or headers.count(headers[c]) == 1]
-    columns = [[row[column] for column in samples] for row in [table.names, *cells]]
+    columns = [[row[column] for column in samples] for row in [table.names, *fields]]
     check_unique(path, columns[0])
     sheet = Table.of_columns(path, ["", *(names[row] for row in labels)], columns)
     sheet.marks = replace(table.marks, written=[])
 
-    suspects = [row for row, cell in enumerate(table.text(samples[0])) if not is_number(cell)]
+    suspects = [row for row, field in enumerate(table.text(samples[0])) if not is_number(field)]
     text = {*labels, *(row for row in suspects[:_MOST_TEXT_ROWS] if _is_text(table, row, samples))}
     if hints.feature_range is None:
-        near = runs.near_an_edge(len(names), text)
-        skipped = {row for row in near if annotation.is_sample_property(names[row])}
+        near = feature_runs.near_an_edge(len(names), text)
+        skipped = {row for row in near if vocabulary.is_sample_property(names[row])}
         skipped |= {row for name in hints.ignore for row in positions_of(name, names)}
         totals = set(summary_rows(names))
-        features = runs.feature_positions(path, names, text, set(labels), skipped | totals)
+        features = feature_runs.feature_positions(path, names, text, set(labels), skipped | totals)
         text = set(range(len(names))).difference(features, totals)
     data = from_columns(table, samples, hints, "no label", about_samples=text)
     return Labelled(data, columns[0], sheet, list(range(len(samples))), table.notes)
 
 
 def _is_text(table: Table, row: int, samples: list[int]) -> bool:
-    cells = table.row(row)
-    said = [cells[column] for column in samples]
+    fields = table.row(row)
+    said = [fields[column] for column in samples]
     return any(map(is_word, said)) and not any(map(is_number, said))

@@ -32,8 +32,12 @@ def describe(block: Block) -> dict[str, NDArray[np.generic]]:
     sizes = np.broadcast_to(sizes, (len(block.scores), 2))
     if block.rows.sizes is not None:
         near = sparse_side(backend).asarray
-        difference, there = backend.asarray(values @ near(weights[0, :])), near(sides)
-        totals, detected = (to_host(x @ there) for x in (values, holding(values, values.data != 0)))
+        difference, there = backend.asarray(values @ near(weights[0, :])), near(sides.T)
+        nonzero = holding(values, (values.data != 0) * 1.0)
+        # SciPy multiplies by two vectors twice as fast as by a matrix of both.
+        totals, detected = (
+            np.c_[to_host(x @ there[0]), to_host(x @ there[1])] for x in (values, nonzero)
+        )
     else:
         values = values if block.present is None else zero_missing(values)
         difference, there = xp.vecdot(values, weights), backend.asarray(sides)
@@ -60,21 +64,25 @@ def one_value_dominates(block: Block) -> NDArray[np.bool_]:
 def dominated_rows(rows: Ordered) -> NDArray[np.bool_]:
     """The same, for any sorted rows."""
     xp = rows.xp
-    last = xp.maximum(rows.lengths - 2, 0)[:, None]
     # An end counts for less than any other gap, so only one of half the range can do it.
-    widest = xp.maximum(rows.gaps[:, :1], take_rows(rows.gaps, last))
-    if not xp.any(widest > rows.ranges / 2):
-        return np.zeros(rows.values.shape[0], dtype=bool)
+    suspect = _larger_end(rows, rows.gaps) > rows.ranges[:, 0] / 2
+    found = to_host(suspect).copy()
+    if found.any():
+        found[found] = to_host(_share_of_an_end(rows.of_rows(xp.nonzero(suspect)[0])) > 0.5)
+    return found
+
+
+def _larger_end(rows: Ordered, by_gap: Array) -> Array:
+    last = rows.xp.maximum(rows.lengths - 2, 0)[:, None]
+    return rows.xp.maximum(by_gap[:, 0], take_rows(by_gap, last)[:, 0])
+
+
+def _share_of_an_end(rows: Ordered) -> Array:
+    """Under the null, a gap with a share u of the samples above it counts as sqrt(u (1 - u))."""
+    xp, above = rows.xp, rows.passed[:, 1:]
     sizes = (
         xp.astype(rows.lengths, xp.float64) if rows.sizes is None else xp.sum(rows.sizes, axis=1)
     )
-    return to_host(_share_of_an_end(rows, last, sizes[:, None]) > 0.5)
-
-
-def _share_of_an_end(rows: Ordered, last: Array, sizes: Array) -> Array:
-    """Under the null, a gap with a share u of the samples above it counts as sqrt(u (1 - u))."""
-    xp, above = rows.xp, rows.passed[:, 1:]
-    beyond = xp.minimum(above, 1 - above) * sizes
+    alone = xp.round(xp.minimum(above, 1 - above) * sizes[:, None]) <= 1
     parts = rows.gaps * xp.sqrt(xp.maximum(above * (1 - above), 0.0))
-    ends = xp.where(beyond < 1.5, parts, 0.0)
-    return xp.maximum(ends[:, 0], take_rows(ends, last)[:, 0]) / xp.sum(parts, axis=1)
+    return _larger_end(rows, xp.where(alone, parts, 0.0)) / xp.sum(parts, axis=1)

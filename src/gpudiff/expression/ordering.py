@@ -14,7 +14,7 @@ import numpy as np
 from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
-from gpudiff._core.arrays import Array, take_rows, tie_bounds
+from gpudiff._core.arrays import Array, look_up, take_rows, tie_bounds
 from gpudiff.backends import Backend
 from gpudiff.backends.screen_pools import RESIDUAL_BITS
 from gpudiff.backends.sparse import for_each_stored, padded, sparse_side
@@ -82,6 +82,11 @@ class Ordered:
         """The shares of a feature's samples above each step's value, and at or above it."""
         start, stop = tie_bounds(self.values)
         return take_rows(self.passed, start), take_rows(self.passed, stop)
+
+    def of_rows(self, rows: Array) -> "Ordered":
+        """Some of the features."""
+        fields = self.values, self.samples, self.lengths, self.sizes, self.signs
+        return Ordered(*(x if x is None else look_up(x, rows) for x in fields))
 
     def drops(self, x: Array) -> Array:
         """Subtract the next step's entry from each entry of x, giving 0 from the last step on."""

@@ -16,11 +16,11 @@ from gpudiff._core.notes import Wording
 from gpudiff._core.options import RunOptions, permutation_count
 from gpudiff.backends import Backend
 from gpudiff.errors import InputError, check_choice, counted
-from gpudiff.expression import screen
 from gpudiff.expression.long_table import join_tables
 from gpudiff.expression.pooled import NULLS, pooled_notes
 from gpudiff.expression.result import ExpressionResult
 from gpudiff.expression.scan import Scan
+from gpudiff.expression.screen import table as screen
 from gpudiff.expression.statistics import STATISTICS
 from gpudiff.expression.tables import DOMINATED, Pairwise, Settings, best_first, make_tables
 from gpudiff.study import Inputs, Study

@@ -1,4 +1,4 @@
-"""What a worker needs to know about a screen, and which designs are screens."""
+"""What a worker needs to know about a screen."""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,30 +11,11 @@ from numpy.typing import NDArray
 from gpudiff.backends import Capacity
 from gpudiff.backends.screen import open_shares
 from gpudiff.backends.shuffle import mix
-from gpudiff.expression.tables import ENUMERATE_UP_TO, Settings
 from gpudiff.study import Matrix, Study
 from gpudiff.study.design import REST, Codes, Design
 from gpudiff.study.labellings import count_ways
 from gpudiff.study.matrix import Indices
-
-_WAYS_PER_FEATURE = 40  # A labelling and its mirror image, at the usual alpha of 1 in 20.
-
-
-def covers(study: Study, settings: Settings) -> bool:
-    """Whether a study's contrasts can share one pass over the data.
-
-    Single samples must swap, and zeros stay zeros. Where the typical group has too few labellings
-    for a lone true feature to be called, each contrast enumerates or pools them instead.
-    """
-    design = study.design
-    if study.reference is None or design.units is not None or design.covariates is not None:
-        return False
-    if settings.bin_width is not None or settings.fdr != "bh":
-        return False
-    ways = labellings_by_group(study)[int(study.reference != REST) :]
-    return bool(
-        np.median(ways) > max(ENUMERATE_UP_TO, _WAYS_PER_FEATURE * len(study.matrix.features))
-    )
+from gpudiff.study.opening import ranks_by_name
 
 
 def labellings_by_group(study: Study) -> NDArray[np.float64]:
@@ -58,6 +39,7 @@ class Screen:
     against_rest: bool
     """If not, the reference is group 0."""
     statistic: str
+    feature_seeds: NDArray[np.uint32]
     group_seeds: NDArray[np.uint32]
     """One for each of `groups`."""
     salts: NDArray[np.uint32]
@@ -78,6 +60,7 @@ class Screen:
             groups,
             study.reference == REST,
             statistic,
+            ranks_by_name(study.matrix.features).astype(np.uint32),
             seeds[groups],
             rng.integers(2**32, size=len(strata) + 1, dtype=np.uint32) | np.uint32(1),
         )
@@ -122,7 +105,7 @@ class Screen:
 
     def seeds(self, features: Indices, places: Indices) -> NDArray[np.uint32]:
         """One seed for each test, given its feature and its place in `groups`."""
-        seeds: NDArray[np.uint32] = mix(features.astype(np.uint32) + self.group_seeds[places])
+        seeds: NDArray[np.uint32] = mix(self.feature_seeds[features] + self.group_seeds[places])
         return seeds
 
 

@@ -8,15 +8,12 @@ the workers, so one seed gives one table.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpudiff._core.fdr import Floats
 from gpudiff._core.runtime import Runtime
-from gpudiff.backends import Backend
 from gpudiff.backends.shuffle import MAX_PERMUTATIONS
-from gpudiff.expression.screen.batches import pairings
 from gpudiff.expression.screen.plan import Screen
-from gpudiff.study import Matrix
+from gpudiff.expression.screen.stints import run_stints
 from gpudiff.study.design import Codes
 from gpudiff.study.matrix import Indices
 
@@ -83,7 +80,10 @@ def finish(screen: Screen, schedule: Schedule, runtime: Runtime, tally: Tally) -
     while len((found := _next_round(screen, schedule, tally))[0]):
         which, stops = found
         while len(which):
-            _permute(screen, runtime, tally, which, stops)
+            needed = (tally.enough - tally.exceedances)[which]
+            stints = np.stack([tally.tests[which], tally.permutations[which], stops, needed])
+            exceedances, tally.permutations[which] = run_stints(screen, runtime, stints)
+            tally.exceedances[which] += exceedances
             behind = (tally.exceedances < tally.enough)[which] & (tally.permutations[which] < stops)
             which, stops = which[behind], stops[behind]
 
@@ -107,59 +107,3 @@ def _next_round(screen: Screen, schedule: Schedule, tally: Tally) -> tuple[Indic
     stops = np.minimum(2 * found + 1, tally.enough[short]) / goal
     stops = stops.clip(_LEAST_GROWTH * done, _MOST_GROWTH * done).clip(None, MAX_PERMUTATIONS)
     return short[going], np.ceil(stops[going]).astype(np.int64)
-
-
-def cut(shares: NDArray[np.floating]) -> list[slice]:
-    """Cut a list into tasks, given the share of a task that each item takes."""
-    starts = np.flatnonzero(np.diff(np.floor(np.cumsum(shares) - shares), prepend=-1)).tolist()
-    return [slice(*ends) for ends in zip(starts, [*starts[1:], len(shares)], strict=True)]
-
-
-def _permute(screen: Screen, runtime: Runtime, tally: Tally, which: Indices, stops: Codes) -> None:
-    """Spread one round over the workers, by tests and, where those run long, by permutations."""
-    workers, starts = runtime.workers, tally.permutations[which]
-    features, places = np.divmod(tally.tests[which], len(screen.groups))
-    widths = screen.stored[features] * screen.pool_shares[places] + screen.sizes.shape[1]
-    steps = widths * (stops - starts)
-    most = min(
-        workers.capacity.steps, max(steps.sum() / workers.count, workers.capacity.steps / 64)
-    )
-    pieces = np.ceil(steps / most).astype(np.intp)
-    owner = np.repeat(np.arange(len(which)), pieces)
-    first_piece = (np.cumsum(pieces) - pieces)[owner]
-    piece = np.arange(len(owner)) - first_piece
-    edges = [
-        starts[owner] + (stops - starts)[owner] * x // pieces[owner] for x in (piece, piece + 1)
-    ]
-    needed = (tally.enough - tally.exceedances)[which][owner]
-    stints = np.stack([tally.tests[which][owner], *edges, needed])
-
-    reading = screen.reading(workers.capacity)[features[owner]]
-    reading *= np.diff(features[owner], prepend=-1) > 0
-    parts = cut(np.maximum(reading, (steps / pieces / most)[owner]))
-    screen.matrix.expect(np.unique(features))
-    tasks = ((stints[:, part], screen.carry(np.unique(features[owner[part]]))) for part in parts)
-    label = f"Permutations to {stops.max():,}"
-    found, ends = np.hstack([*runtime.map(_run_stints, screen.shared, tasks, label, len(parts))])
-
-    # A piece that was not told of the earlier ones' exceedances may have run too far. It is redone.
-    before = np.cumsum(found) - found
-    before -= before[first_piece]
-    kept = (before == 0) | (before + found < needed)
-    np.add.at(tally.exceedances, which[owner[kept]], found[kept])
-    np.maximum.at(tally.permutations, which[owner[kept]], ends[kept])
-
-
-def _run_stints(screen: Screen, backend: Backend, task: tuple[Codes, Matrix | None]) -> Codes:
-    """Run (test, start, stop, needed) stints, and return their (exceedances, ends)."""
-    stints, carried = task
-    tests, test_of_stint = np.unique(stints[0], return_inverse=True)
-    results, seen = np.empty((2, stints.shape[1]), dtype=np.int64), 0
-    for paired in pairings(screen, backend, tests, carried):
-        for batch in paired.batches(backend):
-            in_batch = np.full(len(tests), -1)
-            in_batch[seen + batch.places] = np.arange(len(batch.places))
-            own = np.flatnonzero(in_batch[test_of_stint] >= 0)
-            results[:, own] = batch.permute(in_batch[test_of_stint[own]], *stints[1:, own])
-        seen += len(paired.groups)
-    return results

@@ -14,13 +14,16 @@ from gpudiff._core.notes import Wording
 from gpudiff._core.runtime import Runtime
 from gpudiff.expression.long_table import categorical
 from gpudiff.expression.screen.plan import Screen, labellings_by_group
-from gpudiff.expression.screen.schedule import Schedule, Tally, cut, finish
+from gpudiff.expression.screen.schedule import Schedule, Tally, finish
+from gpudiff.expression.screen.stints import cut
 from gpudiff.expression.screen.survey import NOTES, Columns, survey
-from gpudiff.expression.tables import COLUMNS, DOMINATED, SOURCES, Settings
+from gpudiff.expression.tables import COLUMNS, DOMINATED, ENUMERATE_UP_TO, SOURCES, Settings
+from gpudiff.study import Study
 from gpudiff.study.contrasts import Contrast, Family
 from gpudiff.study.design import REST, Codes
 from gpudiff.study.labellings import Slots
 
+_WAYS_PER_FEATURE = 40  # A labelling and its mirror image, at the usual alpha of 1 in 20.
 _MANY_TESTS = 2**22
 """Past this, the columns that need no precision are kept in 32 bits."""
 _ROUGH = {"null_median", "location", "spread", "shape", "n_1", "n_2", "detected_1", "detected_2"}
@@ -39,6 +42,23 @@ _FEW_PERMUTATIONS = Wording(
     "{needed:,} tests share the smallest p-value. No call does not mean no difference: more "
     "permutations are needed.",
 )
+
+
+def covers(study: Study, settings: Settings) -> bool:
+    """Whether a study's contrasts can share one pass over the data.
+
+    Single samples must swap, and zeros stay zeros. Where the typical group has too few labellings
+    for a lone true feature to be called, each contrast enumerates or pools them instead.
+    """
+    design = study.design
+    if study.reference is None or design.units is not None or design.covariates is not None:
+        return False
+    if settings.bin_width is not None or settings.fdr != "bh" or settings.null == "pooled":
+        return False
+    ways = labellings_by_group(study)[int(study.reference != REST) :]
+    return bool(
+        np.median(ways) > max(ENUMERATE_UP_TO, _WAYS_PER_FEATURE * len(study.matrix.features))
+    )
 
 
 def run_screen(family: Family, settings: Settings, run: Run) -> pd.DataFrame | None:

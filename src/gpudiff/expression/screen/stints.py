@@ -1,0 +1,96 @@
+"""Spread runs of permutations over the workers: by tests and, where those are long, in pieces."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpudiff._core.runtime import Runtime
+from gpudiff.backends import Backend
+from gpudiff.expression.screen.batches import pairings
+from gpudiff.expression.screen.plan import Screen
+from gpudiff.study import Matrix, Study
+from gpudiff.study.design import REST, Codes
+from gpudiff.study.matrix import Indices
+
+_LEAST_TASK = 1 / 64  # Of a device's capacity. A smaller task is not worth its reading.
+
+
+def count_exceedances(
+    study: Study,
+    statistic: str,
+    seed: int,
+    features: Indices,
+    permutations: slice,
+    runtime: Runtime,
+) -> Codes:
+    """Count the permutations that reach some features' scores, drawing for each on its own.
+
+    The study has two groups of single samples and no covariates. Features are in increasing order.
+    """
+    design = study.design
+    # Drawing the first sample's group makes the groups' order irrelevant.
+    drawn = design.labels[design.order[:1]]
+    screen = Screen.plan(replace(study, reference=REST), drawn, statistic, seed)
+    start, stop = permutations.start, permutations.stop
+    stints = np.stack(np.broadcast_arrays(features, start, stop, stop - start + 1))
+    exceedances: Codes = run_stints(screen, runtime, stints)[0]
+    return exceedances
+
+
+def run_stints(screen: Screen, runtime: Runtime, stints: Codes) -> Codes:
+    """Run (test, start, stop, needed) stints, and return their (exceedances, ends).
+
+    Tests are in increasing order. A stint ends with the permutation that brings what is needed.
+    One that was cut into pieces may end short of both that and its stop.
+    """
+    workers, (tests, starts, stops, needed) = runtime.workers, stints
+    features, places = np.divmod(tests, len(screen.groups))
+    widths = screen.stored[features] * screen.pool_shares[places] + screen.sizes.shape[1]
+    steps = widths * (stops - starts)
+    most = np.clip(steps.sum() / workers.count / workers.capacity.steps, _LEAST_TASK, 1)
+    shares = steps / (most * workers.capacity.steps)
+    pieces = np.ceil(shares).astype(np.intp)
+    owner = np.repeat(np.arange(len(tests)), pieces)
+    firsts = np.cumsum(pieces) - pieces
+    piece = np.arange(len(owner)) - firsts[owner]
+    edges = [
+        starts[owner] + (stops - starts)[owner] * x // pieces[owner] for x in (piece, piece + 1)
+    ]
+    in_pieces = np.stack([tests[owner], *edges, needed[owner]])
+
+    reading = screen.reading(workers.capacity)[features[owner]]
+    reading *= np.diff(features[owner], prepend=-1) > 0
+    parts = cut(np.maximum(reading, (shares / pieces)[owner]))
+    screen.matrix.expect(np.unique(features))
+    tasks = ((in_pieces[:, part], screen.carry(np.unique(features[owner[part]]))) for part in parts)
+    label = f"Permutations to {stops.max():,}"
+    found, ends = np.hstack([*runtime.map(_run, screen.shared, tasks, label, len(parts))])
+
+    # A piece was not told of the earlier ones' exceedances. If it ran too far, it is dropped.
+    before = np.cumsum(found) - found
+    before -= before[firsts[owner]]
+    kept = (before == 0) | (before + found < needed[owner])
+    return np.stack(
+        [np.add.reduceat(found * kept, firsts), np.maximum.reduceat(ends * kept, firsts)]
+    )
+
+
+def cut(shares: NDArray[np.floating]) -> list[slice]:
+    """Cut a list into tasks, given the share of a task that each item takes."""
+    starts = np.flatnonzero(np.diff(np.floor(np.cumsum(shares) - shares), prepend=-1)).tolist()
+    return [slice(*ends) for ends in zip(starts, [*starts[1:], len(shares)], strict=True)]
+
+
+def _run(screen: Screen, backend: Backend, task: tuple[Codes, Matrix | None]) -> Codes:
+    stints, carried = task
+    tests, test_of_stint = np.unique(stints[0], return_inverse=True)
+    results, seen = np.empty((2, stints.shape[1]), dtype=np.int64), 0
+    for paired in pairings(screen, backend, tests, carried):
+        for batch in paired.batches(backend):
+            in_batch = np.full(len(tests), -1)
+            in_batch[seen + batch.places] = np.arange(len(batch.places))
+            own = np.flatnonzero(in_batch[test_of_stint] >= 0)
+            results[:, own] = batch.permute(in_batch[test_of_stint[own]], *stints[1:, own])
+        seen += len(paired.groups)
+    return results

@@ -63,6 +63,13 @@ class Scan:
         return self.study.matrix.load(features) if self.study.matrix.on_disk else features
 
     @property
+    def can_draw_alone(self) -> bool:
+        """Whether a feature could draw labels along its own walk, as a screen's do."""
+        design = self.study.design
+        plain = all(x is None for x in (design.levels, design.units, design.covariates))
+        return plain and len(design.names) == 2 and self.bin_width is None
+
+    @property
     def effort(self) -> int:
         """The walks that one permutation of one feature takes."""
         return len(self.model.groups) * STATISTICS[self.statistic].fold.channels

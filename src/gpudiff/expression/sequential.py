@@ -20,6 +20,7 @@ from gpudiff.expression.blocks import Block
 from gpudiff.expression.description import describe, one_value_dominates
 from gpudiff.expression.pooled.units import UnitBlock
 from gpudiff.expression.scan import KNOTS, Scan
+from gpudiff.expression.screen.stints import count_exceedances
 from gpudiff.expression.tail import with_far_tails
 from gpudiff.study.matrix import Indices, Matrix
 
@@ -29,6 +30,9 @@ SAFETY = 10
 _FIRST_CHECKPOINT = 128
 _SURVEY_CHECKPOINT = 1024
 _LABEL_COST = 8  # Labelling a sample takes about as long as this many steps of a walk.
+# A feature that draws its own labels takes about this many steps for each of its non-zeros.
+_OWN_DRAW_COST = 3
+_MANY_SAMPLES = 2048  # With fewer, labelling them all costs too little to be worth avoiding.
 _HOPELESS = 5.0  # Retires a feature on the edge of a call under one time in a thousand.
 
 
@@ -88,7 +92,10 @@ def run_tests(scan: Scan, schedule: Schedule, runtime: Runtime) -> pd.DataFrame:
                 columns[name] = np.empty(len(features), values.dtype)
             columns[name][block] = values
     tally = Tally(*(columns.pop(name) for name in Tally.__annotations__))
-    _continue(scan, schedule, runtime, tally, columns["untested"] == 0)
+    nonzeros = None
+    if schedule.fixed is None and scan.can_draw_alone and len(scan.model.labels) > _MANY_SAMPLES:
+        nonzeros = sum(np.rint(columns[f"n_{i}"] * columns[f"detected_{i}"]) for i in (1, 2))
+    _continue(scan, schedule, runtime, tally, columns["untested"] == 0, nonzeros)
     pvalues, estimated = tally.pvalues(), np.zeros(len(features), dtype=bool)
     if schedule.fixed is None:
         called = benjamini_hochberg(pvalues) <= schedule.alpha
@@ -136,9 +143,17 @@ def _survey(
 
 
 def _continue(
-    scan: Scan, schedule: Schedule, runtime: Runtime, tally: Tally, going: NDArray[np.bool_]
+    scan: Scan,
+    schedule: Schedule,
+    runtime: Runtime,
+    tally: Tally,
+    going: NDArray[np.bool_],
+    nonzeros: Floats | None,
 ) -> None:
-    """Run the remaining permutations, doubling their number at each checkpoint."""
+    """Run the remaining permutations, doubling their number at each checkpoint.
+
+    Given their `nonzeros`, the last few features draw labels for those alone, if that is quicker.
+    """
     limit = schedule.fixed
     if limit is None:  # Enough for a lone true feature to be safely called.
         limit = math.ceil(min(SAFETY * going.sum() / schedule.alpha, MAX_PERMUTATIONS))
@@ -152,7 +167,13 @@ def _continue(
         if not going.any():
             return
         stop = schedule.fixed or (min(2 * done, limit) if done < limit else 2 * done)
-        tally.add(going, _permute(scan, runtime, going, slice(done, stop)), done := stop)
+        alone = (
+            nonzeros is not None
+            and drawn[going].all()
+            and (_OWN_DRAW_COST - 1) * nonzeros[going].sum() < _LABEL_COST * len(scan.model.labels)
+        )
+        count = _permute_alone if alone else _permute
+        tally.add(going, count(scan, runtime, going, slice(done, stop)), done := stop)
 
 
 def _settled(tally: Tally, alpha: float) -> NDArray[np.bool_]:
@@ -191,6 +212,15 @@ def _permute(
     exceedances = np.zeros(len(going), dtype=np.int64)
     for block, part in zip(owners, found, strict=True):
         exceedances[block] += part
+    return exceedances
+
+
+def _permute_alone(
+    scan: Scan, runtime: Runtime, going: NDArray[np.bool_], permutations: slice
+) -> NDArray[np.int64]:
+    exceedances, features = np.zeros(len(going), dtype=np.int64), np.flatnonzero(going)
+    test = scan.study, scan.statistic, scan.seed
+    exceedances[going] = count_exceedances(*test, features, permutations, runtime)
     return exceedances
 
 

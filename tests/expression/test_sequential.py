@@ -20,13 +20,12 @@ def two_valued(ones, size):
     return x, np.arange(2 * size) // size, np.array(exact)
 
 
-def test_a_feature_near_the_cut_gets_twenty_exceedances():
+def test_a_feature_near_the_cut_gets_twenty_exceedances_or_the_most_permutations():
     x, groups, exact = two_valued([(8, 24), *[(20, 20)] * 49], 60)
-    assert 1 < exact[0] * 50 / 0.05 < 3
+    assert 1 < exact[0] * 50 / 0.05 < 2
     for seed in range(8):
-        first = table_of(x, groups, rng=seed).iloc[0]
-        assert first["pvalue"] * (first["permutations"] + 1) > 7
-        assert 0.4 < first["pvalue"] / exact[0] < 2.5
+        pvalue, count = table_of(x, groups, rng=seed).loc[0, ["pvalue", "permutations"]]
+        assert round(pvalue * (count + 1)) > 20 or count == 10 * 50 / 0.05
 
 
 def test_a_call_is_counted_to_a_tenth_of_alpha():

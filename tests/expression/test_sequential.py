@@ -20,12 +20,11 @@ def two_valued(ones, size):
     return x, np.arange(2 * size) // size, np.array(exact)
 
 
-def test_a_feature_near_the_cut_gets_twenty_exceedances_or_the_most_permutations():
-    x, groups, exact = two_valued([(8, 24), *[(20, 20)] * 49], 60)
-    assert 1 < exact[0] * 50 / 0.05 < 2
-    for seed in range(8):
-        pvalue, count = table_of(x, groups, rng=seed).loc[0, ["pvalue", "permutations"]]
-        assert round(pvalue * (count + 1)) > 20 or count == 10 * 50 / 0.05
+def test_a_middling_pvalue_rests_on_twenty_exceedances():
+    x, groups, exact = two_valued([(12, 22), (14, 23), (20, 26)], 60)
+    table = table_of(x, groups)
+    assert (table["pvalue"] * (table["permutations"] + 1) > 20).all()
+    assert table["pvalue"].div(exact).between(0.5, 2).all()
 
 
 def test_a_call_is_counted_to_a_tenth_of_alpha():

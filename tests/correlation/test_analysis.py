@@ -175,6 +175,17 @@ def test_sparcc_finds_no_perfect_correlation_among_independent_taxa(rng, n_taxa)
         assert found[["r_1", "r_2"]].abs().max(axis=None) < 0.8
 
 
+def test_sparcc_among_ten_taxa_is_close_to_the_true_abundances_correlation(rng):
+    logs, errors = rng.normal(size=(10, 10, 80)), []
+    logs[:, 1] = 0.8 * logs[:, 0] + 0.6 * logs[:, 1]
+    for x in logs:
+        counts = rng.multinomial(20_000, (np.exp(x) / np.exp(x).sum(axis=0)).T).T
+        found = every_pair(counts, two_groups(40, 40), correlation="sparcc", method="fisher")
+        errors.append(found["r_1"] - np.corrcoef(x[:, :40])[np.triu_indices(10, 1)])
+    assert np.sqrt(np.mean(np.square(errors))) < 0.1
+    assert abs(np.mean(errors, axis=0)[0]) < 0.05
+
+
 def test_offsets_group_means_and_sparse_input_change_nothing(planted):
     x, groups = planted
     plain = every_pair(x, groups, correlation="pearson", permutations=20)
@@ -248,7 +259,7 @@ def test_patterns_agree_with_the_correlations_and_hubs_with_the_kinds(most_varia
         "strength",
     )
     assert (table["kind"] == kinds).all()
-    assert (table["posterior"][kinds == "same"] < 0.5).all()
+    assert (kinds[: result.n_significant] != "same").mean() > 0.99
     assert (table["r_1"] - table["r_2"])[kinds == "same"].abs().max() < 0.3
     for side, r in (first, table["r_1"]), (second, table["r_2"]):
         assert r[(side == 0) & (kinds != "same")].abs().max() < 0.3

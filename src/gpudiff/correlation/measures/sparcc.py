@@ -13,6 +13,8 @@ from gpudiff.errors import InputError
 
 MIN_FEATURES, MAX_FEATURES = 4, 3000
 _EXCLUSIONS, _STRONG = 10, 0.1  # The paper's: how many pairs are set aside, and above what |r|.
+_BEYOND_CHANCE = 3  # Standard errors of r.
+_LEAST_SHARE = 0.9  # Of the weighted estimate, among few features. Less would inflate some r.
 _LEAST_SLACK = 0.2  # With too few pairs left, the equations would no longer settle the variances.
 _CLEAR = 2  # How many times its error a variance must be.
 _REWEIGHTINGS = 6  # More change no r by as much as its noise.
@@ -39,8 +41,11 @@ def factors(centred: Array) -> tuple[Array, Array]:
     logs = centred - xp.mean(centred, axis=1, keepdims=True)
     variances = xp.vecdot(logs, logs)
     ratios = variances[:, :, None] + variances[:, None, :] - 2 * logs @ logs.mT
-    basis, trusted = _basis_variances(ratios)
-    basis = xp.where(trusted, basis, _weighted_variances(logs))
+    # Where the pairs set aside can take in every feature, chance ones would bias every variance.
+    few, chance = logs.shape[1] <= 2 * _EXCLUSIONS, _BEYOND_CHANCE / logs.shape[2] ** 0.5
+    basis, trusted = _basis_variances(ratios, max(_STRONG, chance * few))
+    weighted = _weighted_variances(logs)
+    basis = xp.where(trusted, xp.maximum(basis, _LEAST_SHARE * few * weighted), weighted)
     excess, scale = (basis - variances)[..., None] / 2, xp.sqrt(basis)[..., None]
     return (
         xp.concat([logs, excess, xp.ones_like(excess)], axis=2) / scale,
@@ -48,7 +53,7 @@ def factors(centred: Array) -> tuple[Array, Array]:
     )
 
 
-def _basis_variances(ratios: Array) -> tuple[Array, Array]:
+def _basis_variances(ratios: Array, strong: float) -> tuple[Array, Array]:
     """Solve sum_j (w_i + w_j) = sum_j t_ij, over each feature's pairs that are not set aside.
 
     Also say whether the solution can be trusted: every |r| is under 1, and every w stands clear
@@ -80,7 +85,7 @@ def _basis_variances(ratios: Array) -> tuple[Array, Array]:
         both = xp.astype(first | second, xp.float64)
         direction = solve(both)
         slack = 1 - xp.vecdot(direction, both)[:, None]
-        going = (take_rows(strengths, best) > _STRONG) & (slack >= _LEAST_SLACK)
+        going = (take_rows(strengths, best) > strong) & (slack >= _LEAST_SLACK)
         open_ &= ~((first & going)[:, :, None] & second[:, None, :])
         updates.append(xp.where(going, direction / xp.sqrt(slack), 0.0))
         ratio = take_rows(xp.reshape(ratios, (count, -1)), best)

@@ -66,9 +66,14 @@ def test_bic_prefers_one_component_only_where_nothing_is_correlated():
         (0.7, -0.1, True, "pos/none"),
         (0.45, 0.9, True, "pos/strong_pos"),
         (0.28, -0.25, True, "pos/neg"),
-        (-0.02, -0.25, True, "none/neg"),
+        (0.1, -0.45, True, "none/neg"),
         (0.32, 0.29, False, "pos/pos"),
         (0.1, -0.1, False, "none/none"),
+        (0.004, 0.002, True, "none/none"),
+        (0.44, 0.16, False, "pos/none"),
+        (0.99, 0.88, True, "strong_pos/pos"),
+        (0.99, 0.88, False, "pos/pos"),
+        (0.8, -0.35, True, "pos/neg"),
     ],
 )
 def test_a_pattern_is_what_the_correlations_show(r_1, r_2, differs, pattern):

@@ -171,6 +171,13 @@ def uneven_zeros(shares):
     return null
 
 
+def heavy_tails(rng, m):
+    """Independent features of equal variance: log-normal in 25 samples, and normal in 100."""
+    x = rng.normal(size=(m, 125))
+    x[:, :25] = (np.exp(x[:, :25]) - np.e**0.5) / (np.e * (np.e - 1)) ** 0.5
+    return x, two_groups(25, 100), {}
+
+
 def means_and_scales(rng, m):
     """The features differ between the groups, but their correlations do not."""
     groups = two_groups(30, 50)
@@ -217,6 +224,8 @@ FEATURE_NULLS = DESIGNS | {
 }
 PAIR_NULLS = DESIGNS | {
     "shuffled lineage": shuffled("lineage"),
+    "three groups": three_groups,
+    "heavy tails": heavy_tails,
     "means": means,
     "means and scales": means_and_scales,
     "85% and 20% zeros": uneven_zeros([0.85, 0.2]),

@@ -66,7 +66,7 @@ def differential_correlation(
     components : {3, 5}
         The classes in each group, for "discordant".
     permutations : "auto" or int
-        "auto" draws up to 2,048 labellings (more if `alpha` is under 0.05), each on a sample of
+        "auto" draws up to 1,280 labellings (more if `alpha` is under 0.05), each on a sample of
         the pairs, and stops once the number of calls is settled. A count is that many passes over
         all the pairs. 0 gives scores alone.
     fdr : {"permutation", "posterior"}

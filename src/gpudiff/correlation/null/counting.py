@@ -21,7 +21,7 @@ from gpudiff.correlation.pairs.grid import Histogram
 from gpudiff.correlation.pairs.passes import Pairs
 from gpudiff.correlation.pairs.regions import Region
 
-_BUDGET = 32  # Batches, at alpha = 0.05 or more. A lone pair needs 1 / alpha passes.
+_BUDGET = 20  # Batches, at alpha = 0.05 or more. A lone pair needs 1 / alpha passes.
 _MOST_PASSES = 512  # The same, where the pairs are so few that a batch is many passes.
 _USUAL_ALPHA = 0.05
 _LOOK_EVERY = 4  # Batches between looks at whether the answer is settled.
@@ -57,14 +57,22 @@ def count_null(
     enumerated = isinstance(plan, WholePasses) and plan.labellings.enumerated
     null = NullCounts(job.thresholds.called, enumerated)
     may_stop = isinstance(plan, SampledPasses)
+    # Pairs that lack values cost more, and get the rest of the batches only if a call needs them.
+    affordable = _budget(goal.alpha) / pairs.cost
     # Workers may run ahead of a look, but what they add past a stop is dropped.
     at_once = max(_LOOK_EVERY, runtime.workers.count) if may_stop else plan.count
     for numbers in spans(plan.count, at_once):
         for estimates in _estimates(job, plan, numbers, runtime):
             null = null.adding(estimates)
-            if may_stop and null.n_estimates % _LOOK_EVERY == 0 and null.is_settled(*goal):
-                return null
+            if may_stop and null.n_estimates % _LOOK_EVERY == 0:
+                spent = null.n_estimates >= affordable and null.has_enough_passes(*goal)
+                if spent or null.is_settled(*goal):
+                    return null
     return null
+
+
+def _budget(alpha: float) -> int:
+    return math.ceil(_BUDGET * max(1, _USUAL_ALPHA / alpha))
 
 
 def _plan(
@@ -73,8 +81,8 @@ def _plan(
     slots = pairs.pool.slots
     if permutations is not None:
         return WholePasses(pairs, Labellings.plan(slots, seed, permutations))
-    more = max(1, _USUAL_ALPHA / alpha)
-    sampled = SampledPasses.plan(pairs, seed, math.ceil(_BUDGET * more), int(_MOST_PASSES * more))
+    count = _budget(alpha)
+    sampled = SampledPasses.plan(pairs, seed, count, _MOST_PASSES * count // _BUDGET)
     every = Labellings.plan(slots, seed, math.ceil(sampled.count * sampled.size * sampled.share))
     return WholePasses(pairs, every) if every.enumerated else sampled
 

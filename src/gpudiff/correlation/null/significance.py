@@ -50,8 +50,9 @@ class NullCounts:
     def expected(self, side: int = 0, plus: float = 1) -> Floats:
         """The null pairs in a pass, or the low (-1) or high (1) end of their 95% interval.
 
-        The larger count of the two fits is taken. The real labelling counts as one more pass, with
-        `plus` pairs, unless an enumeration holds it already.
+        The larger count of the two fits is taken. Unless an enumeration holds it already, the real
+        labelling is one more, with `plus` pairs. They weigh as one more pass: a lone pair has to
+        outrank whole passes, however many labellings share them.
         """
         means = np.asarray(self.sums / self.n_estimates)
         if side and not self.enumerated:
@@ -60,16 +61,24 @@ class NullCounts:
             freedom = self.n_estimates - 1
             variances = np.maximum(self.squares / self.n_estimates - means**2, 0) / freedom
             means = means + side * stdtrit(freedom, (1 + _CONFIDENCE) / 2) * np.sqrt(variances)
-        found = np.maximum.accumulate(np.maximum(means.max(axis=0), 0)) * self.passes
+        found = np.maximum.accumulate(np.maximum(means.max(axis=0), 0))
         if self.enumerated:
-            return np.asarray(np.maximum(found, plus) / self.passes)
-        return np.asarray((found + plus) / (self.passes + 1))
+            return np.asarray(np.maximum(found, plus / self.passes))
+        share = self.n_labellings / (self.n_labellings + 1)
+        return np.asarray(found * share + plus / (self.passes + 1))
 
     def is_settled(self, alpha: float, n_contrasts: int) -> bool:
         """Whether neither chance nor any number of further passes would move the calls much."""
+        return self._call_alike(self.expected(1, n_contrasts), self.expected(-1, 0), alpha)
+
+    def has_enough_passes(self, alpha: float, n_contrasts: int) -> bool:
+        """Whether the real labelling's own pair holds back few of the calls."""
+        return self._call_alike(self.expected(0, n_contrasts), self.expected(0, 0), alpha)
+
+    def _call_alike(self, high: Floats, low: Floats, alpha: float) -> bool:
         fewest, most = (
             self.called[monotone(expected / self.called) <= alpha].max(initial=0)
-            for expected in (self.expected(1, n_contrasts), self.expected(-1, 0))
+            for expected in (high, low)
         )
         return bool(most - fewest <= _SETTLED * fewest)
 
@@ -86,7 +95,7 @@ def permutation_qvalues(parts: Sequence[Scored], side: int = 0) -> list[Floats]:
     """Give each part's bins a q-value over all the parts.
 
     A threshold's p-value is the share of null pairs that reach it, and Benjamini-Hochberg adjusts
-    those. The null's bins are wider, so a pair takes the q-value of its rank among them.
+    those. The null's bins are wider, so a pair's q-value is read off at its rank.
     """
     nulls = [part.null for part in parts if part.null is not None]
     if not nulls:
@@ -97,7 +106,7 @@ def permutation_qvalues(parts: Sequence[Scored], side: int = 0) -> list[Floats]:
     qvalues = monotone(distinct * counts.sum() / np.cumsum(add_up(places, counts)))[places]
     pieces = _split(qvalues, [null.called for null in nulls])
     return [
-        own[np.searchsorted(null.called, _at_or_above(part.scores, part.observed.counts))]
+        np.interp(_at_or_above(part.scores, part.observed.counts), null.called, own)
         for part, null, own in zip(parts, nulls, pieces, strict=True)
     ]
 

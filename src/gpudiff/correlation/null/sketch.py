@@ -5,6 +5,7 @@ pairs tell, in one small matrix product, how widely a labelling spreads the diff
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -26,7 +27,7 @@ _STEPS_PER_UNIT, _LARGEST = 8, 127
 class Sketch:
     """Some pairs' products in each sample."""
 
-    products: NDArray[np.float32]
+    products: Floats
     """(samples, pairs), centred."""
     n_groups: int
 
@@ -47,17 +48,27 @@ class Sketch:
             for side in chosen[chosen[:, 0] != chosen[:, 1]].T
         )
         products = np.round((a * b - (a * b).mean(axis=1, keepdims=True)) * _STEPS_PER_UNIT)
-        return cls(products.T.clip(-_LARGEST, _LARGEST).astype(np.float32), len(pool.design.names))
+        return cls(products.T.clip(-_LARGEST, _LARGEST), len(pool.design.names))
 
     def widths(self, labels: Labels, backend: Backend) -> Floats:
         """Return a number that grows with each labelling's spread of differences."""
-        xp, products = backend.xp, backend.asarray(self.products)
+        xp, (n_samples, n_pairs) = backend.xp, self.products.shape
+        few = n_samples < n_pairs
+        factor = backend.asarray(self._gram if few else self.products)
         widths = np.zeros(len(labels))
         for group in range(1, self.n_groups):  # The first group's sums follow from the others'.
-            sums = xp.astype(backend.asarray(labels == group, xp.float32) @ products, xp.float64)
+            members = backend.asarray(labels == group, xp.float64)
+            sums = members @ factor
             sizes = np.count_nonzero(labels == group, axis=1)
-            widths += to_host(xp.vecdot(sums, sums)) / (sizes * (labels.shape[1] - sizes))
+            widths += to_host(xp.vecdot(sums, members if few else sums)) / (
+                sizes * (n_samples - sizes)
+            )
         return widths
+
+    @cached_property
+    def _gram(self) -> Floats:
+        """Gives the same sums of squares, with less work where the samples are fewer."""
+        return self.products @ self.products.T
 
 
 def _standardised(rows: NDArray[np.float32]) -> Floats:

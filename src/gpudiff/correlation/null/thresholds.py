@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gpudiff._core.arrays import Array, Namespace, look_up, take_rows
+from gpudiff._core.arrays import Array, Namespace, look_up
 from gpudiff._core.fdr import Floats
 from gpudiff.backends import Backend, to_host
 from gpudiff.correlation.models.method import Method
@@ -70,11 +70,11 @@ class Thresholds:
         """Add up each row's counts, of which each has a score of its own."""
         xp, (n_rows, _), width = backend.xp, scores.shape, len(self.called) + 1
         first = look_up(backend.asarray(self.of_level, xp.int32), _levels(xp, scores))
-        ordered = take_rows(counts, xp.argsort(first, axis=1, stable=False))
         places = first + xp.arange(n_rows, dtype=xp.int32)[:, None] * width
-        n_bins = backend.bincount(xp.reshape(places, (-1,)), n_rows * width)
-        n_bins = xp.cumulative_sum(xp.reshape(n_bins, (n_rows, width))[:, :-1], axis=1)
-        return take_rows(xp.cumulative_sum(ordered, axis=1, include_initial=True), n_bins)
+        totals = backend.bincount(
+            xp.reshape(places, (-1,)), n_rows * width, xp.reshape(counts, (-1,))
+        )
+        return xp.cumulative_sum(xp.reshape(totals, (n_rows, width))[:, :-1], axis=1)
 
 
 def make_up_for_untested(xp: Namespace, counts: Array, n_real: float) -> Array:

@@ -17,7 +17,7 @@ from gpudiff.correlation.pairs.formulas import Bins, Constants, Moments, PairFor
 from gpudiff.correlation.pairs.grid import Histogram
 from gpudiff.correlation.pairs.regions import Region
 
-GAPS_COST = 2  # A pair that lacks values costs about as much as this many complete ones.
+_GAPS_COST = 2  # A pair that lacks values costs at least as much as this many complete ones.
 FEWEST_SAMPLES = 64  # With fewer, a pair's bin costs more than its products.
 _TASKS_PER_WORKER = 6  # Enough that none waits long for the last.
 # With gaps: the factors of each product, as `PairFormula` takes them.
@@ -53,12 +53,17 @@ class Pairs:
     def n_pairs(self) -> int:
         return sum(region.n_pairs for region in self.regions)
 
+    @property
+    def cost(self) -> float:
+        """The cost of a pass, over that of one with no value missing."""
+        return sum(x.n_pairs * _GAPS_COST**x.gaps for x in self.regions) / self.n_pairs
+
     def block_side(self, runtime: Runtime, n_passes: float = 1) -> int:
         """The side of a task's block: as large as keeps every worker busy."""
         if MEASURES[self.pool.measure].compositional:  # Any block needs all the features.
             return len(self.pool.features) * TILE_MULTIPLE
         workers = runtime.workers
-        cost = max(len(self.pool.design.labels), FEWEST_SAMPLES) * GAPS_COST**self.pool.gaps
+        cost = max(len(self.pool.design.labels), FEWEST_SAMPLES) * _GAPS_COST**self.pool.gaps
         size = workers.capacity.products / cost
         if workers.count > 1:
             size = min(size, self.n_pairs * n_passes / (_TASKS_PER_WORKER * workers.count))

@@ -16,9 +16,9 @@ from gpudiff import InputError
 from gpudiff.backends import Backend, select_backend, to_host
 from gpudiff.preparation import cpm, log2
 from gpudiff.preparation.depth import allow_for_depth
-from gpudiff.preparation.depth.blocks import Reading
 from gpudiff.preparation.depth.estimate import estimate_depths
 from gpudiff.preparation.depth.levelling import shares_kept
+from gpudiff.preparation.depth.reading import Reading
 from gpudiff.study import Design, Inputs, open_study
 from gpudiff.study.sources import array_matrix
 
@@ -175,11 +175,21 @@ def test_missing_values_stay_missing_and_empty_samples_are_left_out():
     assert_array_equal(result.values(x.index).isna(), x.drop(columns="s5").isna())
 
 
-def test_counts_that_were_already_normalised_are_recovered():
-    x, groups = SMALL
-    assert "counts_recovered" in kinds(analyse(log2(cpm(x)), groups, counts=True, permutations=0))
-    recovered, raw = (values_tested(v, groups, counts=True) for v in (log2(cpm(x)), x))
+@pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("log", [log2, np.log1p, lambda x: log2(x) / np.log2(10), lambda x: x])
+def test_normalised_counts_are_recovered_even_where_the_least_is_not_1(log, kind):
+    x, groups = counts(2, bulk=True, n=40, features=60)
+    x, normalised = x.to_numpy(), kind(log(cpm(x)))
+    assert {1, 2, 3} <= set(np.where(x > 0, x, 99).min(axis=0)) <= set(range(1, 9))
+    assert "counts_recovered" in kinds(analyse(normalised, groups, counts=True, permutations=0))
+    recovered, raw = (values_tested(v, groups, counts=True) for v in (normalised, x))
     assert_allclose(recovered, raw, rtol=1e-5)
+
+
+def test_values_are_the_log_of_counts_at_the_median_depth():
+    x = np.outer(np.arange(30), [1, 2, 5, 1, 2, 5])
+    values = values_tested(x, np.repeat([0, 1], 3), counts=True)
+    assert_allclose(values, np.log2(1 + x[:, [1] * 6]), rtol=1e-6)
 
 
 @pytest.mark.parametrize("kind", [np.asarray, sparse.csr_array])
@@ -192,3 +202,6 @@ def test_what_cannot_be_counts_is_refused(kind, leukemia):
         analyse(kind(x), groups, counts=True)
     with pytest.raises(InputError, match="vary too little"):
         analyse(kind(leukemia[0][:200]), np.arange(128) % 2, counts=True)
+    fractions = SMALL[0] * np.random.default_rng(0).uniform(0.8, 1.2, x.shape)
+    with pytest.raises(InputError, match="vary too little"):
+        analyse(kind(log2(cpm(fractions))), groups, counts=True)

@@ -8,7 +8,7 @@ from scipy import sparse, stats
 
 from gpudiff import InputError
 from gpudiff._core.notes import worded
-from gpudiff.preparation import cpm, log2
+from gpudiff.preparation import clr, cpm, log2, quantile_normalize
 from gpudiff.preparation.depth.classes import gaps_beyond_chance
 from gpudiff.study import Design
 
@@ -55,13 +55,21 @@ def test_values_whose_counts_are_lost_are_refused_in_each_readers_words(form):
     assert "--counts" in worded(error.value, "command")
 
 
-@pytest.mark.parametrize("scaled", [False, True])
-def test_zeros_show_the_depth_of_cells_whatever_was_done_to_them(scaled):
+BEYOND_RECOVERY = {
+    "fractions, logged": lambda x: log2(cpm(blurred(x))),
+    "centred": lambda x: log2(x).sub(log2(x).mean(axis=1), axis=0),
+    "voom": lambda x: np.log2(cpm(x + 0.5)),
+    "square root": np.sqrt,
+    "clr": clr,
+    "quantiles": quantile_normalize,
+}
+
+
+@pytest.mark.parametrize("form", BEYOND_RECOVERY)
+def test_zeros_show_the_depth_of_cells_whatever_was_done_to_them(form):
     x, groups = counts(1.5)
-    x = log2(cpm(blurred(x)))
-    x = x.sub(x.mean(axis=1), axis=0) if scaled else x
-    with pytest.raises(InputError, match="detected"):
-        analyse(x, groups, unit=np.arange(600) // 30)
+    with pytest.raises(InputError, match=r"detected 1\.[23]\d* times as often in '1'"):
+        analyse(BEYOND_RECOVERY[form](x), groups, unit=np.arange(600) // 30)
 
 
 @pytest.mark.parametrize("form", [lambda x: x, lambda x: log2(cpm(x)), blurred, sparse.csr_array])
@@ -71,9 +79,51 @@ def test_a_raised_share_of_the_features_is_not_depth(form):
     assert "depth_adjusted" not in kinds(analyse(form(x), groups, permutations=0))
 
 
-def test_a_few_features_may_all_rise():
-    x, groups = counts(3, bulk=True, n=20, features=10)
-    assert len(called(analyse(x, groups))) == 10
+@pytest.mark.parametrize(
+    ("n", "said"), [(4, []), (5, ["depth_suspected"]), (19, ["depth_suspected"])]
+)
+def test_a_few_features_may_all_rise_but_not_silently(n, said):
+    x, groups = counts(3, bulk=True, n=20, features=n)
+    result = analyse(x, groups)
+    assert (len(called(result)), kinds(result)) == (n, said)
+
+
+def shifted(rising, n=100):
+    """Counts of which `rising` features double in the second group, and the rest fall a little."""
+    x = np.tile(np.random.default_rng(0).negative_binomial(10, 0.01, (n, 20)), 2)
+    x[:, 20:] = x[:, 20:] * np.where(np.arange(n) < rising, 2, 0.99)[:, None]
+    return x, np.repeat([0, 1], 20)
+
+
+@pytest.mark.parametrize(
+    ("rising", "n", "kind"),
+    [(67, 100, "depth_suspected"), (68, 100, "depth_adjusted"), (240, 400, "depth_adjusted")],
+)
+def test_counts_are_adjusted_once_a_sign_test_is_sure(rising, n, kind):
+    assert kinds(analyse(*shifted(rising, n), permutations=0))[0] == kind
+
+
+@pytest.mark.parametrize(("zeros", "passes", "stops"), [(False, 178, 182), (True, 130, 136)])
+def test_other_values_stop_when_two_in_three_move_or_without_zeros_nine_in_ten(
+    zeros, passes, stops
+):
+    def analysed(rising):
+        x, groups = shifted(rising, 200)
+        x = x * np.random.default_rng(1).uniform(0.5, 1, (200, 1))
+        x[-1, [0, 20]] *= not zeros
+        return analyse(x, groups, permutations=0)
+
+    assert kinds(analysed(passes)) == ["no_permutations"]
+    with pytest.raises(InputError, match="times as high in '1'"):
+        analysed(stops)
+
+
+def test_a_drift_of_a_few_per_cent_passes():
+    x = np.tile(np.random.default_rng(0).lognormal(5, 0.3, (300, 20)), 2)
+    groups = np.repeat([0, 1], 20)
+    assert kinds(analyse(x * 1.04**groups, groups, permutations=0)) == ["no_permutations"]
+    with pytest.raises(InputError, match=r"1\.06 times as high"):
+        analyse(x * 1.06**groups, groups, permutations=0)
 
 
 @pytest.mark.parametrize("column", ["lineage", "bcr_abl"])
@@ -82,10 +132,11 @@ def test_normalised_arrays_pass(leukemia, column):
     assert "depth_adjusted" not in kinds(analyse(x[:1000], samples[column], permutations=0))
 
 
-def test_a_signature_of_logged_values_passes_although_most_of_it_rises():
-    rng, groups = np.random.default_rng(0), np.repeat([0, 1], 20)
-    x = rng.normal(6, 1, (200, 40)) + rng.normal(0.6, 0.8, (200, 1)) * groups
-    assert analyse(x, groups, permutations=0).notes[0].kind == "no_permutations"
+@pytest.mark.parametrize("mean", [0, 8])
+def test_values_that_cannot_be_reads_may_all_rise(mean):
+    groups = np.repeat([0, 1], 20)
+    x = np.random.default_rng(0).normal(mean, 1, (200, 40)) + groups
+    assert kinds(analyse(x, groups, permutations=0)) == ["no_permutations"]
 
 
 def test_depth_that_the_strata_explain_is_left_alone():

@@ -11,8 +11,7 @@ from gpudiff.backends import Backend
 from gpudiff.errors import InputError, some_of
 from gpudiff.expression import ExpressionResult
 from gpudiff.handoff.anndata import with_var_names
-from gpudiff.preparation.depth.blocks import Reading
-from gpudiff.preparation.depth.recognition import glimpse
+from gpudiff.preparation.depth.recognition import Glimpse
 from gpudiff.study.design import REST
 from gpudiff.study.normalisation import unlogged
 from gpudiff.study.sources import is_anndata
@@ -152,6 +151,6 @@ def _log_of_base(result: ExpressionResult, adata: Any) -> float:
     if matrix.normalisation is not None:
         return matrix.normalisation.log_out
     with backend.activate():
-        counts = glimpse(matrix, result._study.design, backend).as_counts(Reading(matrix, backend))
+        encoding = Glimpse.of(matrix, result._study.design, backend).encoding
     base = adata.uns.get("log1p", {}).get("base") or math.e
-    return math.log(base) if counts is None else counts.log
+    return math.log(base) if encoding is None else encoding[0]

@@ -13,8 +13,8 @@ from gpudiff.backends.sparse import for_each_stored
 from gpudiff.study.design import Codes
 from gpudiff.study.thinning import thin
 
-_DISPERSION = 0.1
-"""Of the residuals' negative binomial. It only weighs deep cells against shallow ones."""
+USUAL_DISPERSION = 0.1
+"""Of a negative binomial count. It only weighs large counts against small ones."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Normalisation:
         exposures = xp.where(xp.isnan(counts), 0.0, depths) @ members
         rates = (zero_missing(counts) @ members) / xp.maximum(exposures, 1e-300)
         expected = (rates @ members.T) * depths
-        variances = xp.maximum(expected * (1 + _DISPERSION * expected), 1e-300)
+        variances = xp.maximum(expected * (1 + USUAL_DISPERSION * expected), 1e-300)
         return (counts - expected) / xp.sqrt(variances)
 
     def _normalise(self, values: Array, own: Array, columns: Array, backend: Backend) -> Array:

@@ -12,7 +12,7 @@ from gpudiff._core.arrays import Array, spans
 from gpudiff._core.fdr import Floats, monotone
 from gpudiff._core.runtime import Runtime
 from gpudiff.backends import Backend, to_host
-from gpudiff.expression.pooled.blocks import Job, Source, split_features
+from gpudiff.expression.pooled.job import Job, Source, split_features
 from gpudiff.expression.pooled.layout import Layout
 from gpudiff.expression.pooled.prior import Prior, fit_prior
 from gpudiff.expression.pooled.ratios import Ratios, unit_variances

@@ -10,12 +10,12 @@ from gpudiff._core.runtime import Runtime
 from gpudiff.backends.shuffle import mix
 from gpudiff.errors import InputError
 from gpudiff.preparation.depth import words
-from gpudiff.preparation.depth.blocks import Reading
 from gpudiff.preparation.depth.classes import alike, classes_of, gaps_beyond_chance
 from gpudiff.preparation.depth.correlation import are_sparse
 from gpudiff.preparation.depth.estimate import NegativeCountError, estimate_depths
 from gpudiff.preparation.depth.levelling import depth_bins, shares_kept
-from gpudiff.preparation.depth.recognition import glimpse, with_steps
+from gpudiff.preparation.depth.reading import Reading
+from gpudiff.preparation.depth.recognition import Glimpse
 from gpudiff.preparation.depth.rule import Imbalance, find_imbalance
 from gpudiff.study import Design, Inputs, Study
 from gpudiff.study.design import Codes
@@ -25,6 +25,7 @@ from gpudiff.study.opening import ranks_by_name
 _MANY_GROUPS = 10
 """Beyond this, some group is much the shallowest by chance, and thinning to it wastes reads."""
 _TREND_STRETCHES = 10
+"""A trend is levelled as up to this many groups, which leaves a hundredth of its variance."""
 _SAMPLES_IN_A_STRETCH = 4
 _LEAST_OVERLAP = 0.5
 """The share of a comparison that bins must keep. Groups that hardly overlap need thinning."""
@@ -46,20 +47,21 @@ def allow_for_depth(
 def _allow_in(
     study: Study, layer: str, declared: bool, correlating: bool, runtime: Runtime
 ) -> tuple[Study, list[str]]:
-    matrix, found = getattr(study, layer), None
+    matrix = getattr(study, layer)
+    seen = Glimpse.of(matrix, study.design, runtime.backend)
+    found = None if declared else find_imbalance(seen, study.design, correlating)
+    if found is None and not declared:
+        return study, []
+    if found is not None and not found.sure:
+        return study, [words.suspected(found)]
+    if seen.encoding is None and found is not None:
+        raise InputError(words.refused(found))
+    if seen.encoding is None and seen.too_steady:
+        raise InputError(words.TOO_STEADY())
+    reading = seen.as_counts(np.arange(len(matrix.features))) or seen.plain
     notes: list[str] = []
-    if declared:
-        reading = _as_declared(Reading(matrix, runtime.backend), study.design)
-        if reading.log or reading.steps is not None:
-            notes.append(words.RECOVERED())
-    else:
-        found = find_imbalance(matrix, study.design, runtime.backend, correlating)
-        if found is None:
-            return study, []
-        if not found.recognised:
-            raise InputError(words.refused(found))
-        reading = found.reading
-    reading = with_steps(reading, np.arange(len(matrix.features)))
+    if declared and (reading.log or reading.steps is not None):
+        notes.append(words.RECOVERED())
     depths = _depths(reading, study.design, found)
     steps = np.ones(len(depths)) if reading.steps is None else reading.steps
     if not depths.all():
@@ -88,15 +90,6 @@ def _allow_in(
         matrix, told = replace(matrix, normalisation=normalisation), words.RESIDUALS(remedy=remedy)
     study = replace(study, other=matrix) if layer == "other" else replace(study, matrix=matrix)
     return replace(study, design=design), [*notes, told]
-
-
-def _as_declared(reading: Reading, design: Design) -> Reading:
-    """Take the user's word, unless the counts were normalised since, or cannot be counts."""
-    seen = glimpse(reading.matrix, design, reading.backend)
-    counts = seen.as_counts(reading)
-    if counts is None and seen.too_steady:
-        raise InputError(words.TOO_STEADY())
-    return counts or reading
 
 
 def _depths(reading: Reading, design: Design, found: Imbalance | None) -> Floats:

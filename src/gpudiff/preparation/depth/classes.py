@@ -13,8 +13,11 @@ from gpudiff.study.design import Codes
 _BY_CHANCE = 0.05
 """How often equal depths count as unequal. At less, unseen differences raise the rate of calls."""
 _COVARIATE_BINS = 5
+"""Five bins remove about nine tenths of a covariate's effect."""
 _SLOTS_IN_A_BIN = 8
+"""Fewer would often leave a bin with one class."""
 _NOTHING = 1e-9
+"""A comparison with less information than this is rounding."""
 
 
 def classes_of(design: Design, most: int) -> Codes:
@@ -66,9 +69,15 @@ def gaps_beyond_chance(values: Floats, design: Design, classes: Codes, sets: Cod
 
 def information(classes: Codes, sets: Codes) -> Floats:
     """The sum of squares of each class's indicator within the sets: its comparison's precision."""
-    cells = crossed(sets, classes)
-    others = 1 - np.bincount(cells)[cells] / np.bincount(sets)[sets]
+    others = 1 - share_of_set(classes, sets)
     return np.maximum(np.bincount(classes, others), _NOTHING)
+
+
+def share_of_set(classes: Codes, sets: Codes) -> Floats:
+    """The share of each sample's set that is of its own class."""
+    parts = crossed(sets, classes)
+    shares: Floats = np.bincount(parts)[parts] / np.bincount(sets)[sets]
+    return shares
 
 
 def crossed(first: Codes, second: Codes) -> Codes:

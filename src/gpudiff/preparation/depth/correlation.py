@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpudiff.backends import Backend
-from gpudiff.preparation.depth.blocks import Reading
+from gpudiff.preparation.depth.reading import Reading
 from gpudiff.study import Design, Matrix, Study
 from gpudiff.study.design import Codes
 

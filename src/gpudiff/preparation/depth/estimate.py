@@ -7,19 +7,21 @@ import numpy as np
 from gpudiff._core.arrays import row_medians
 from gpudiff._core.fdr import Floats
 from gpudiff.errors import InputError
-from gpudiff.preparation.depth.blocks import Reading
+from gpudiff.preparation.depth.reading import Reading
 from gpudiff.study.matrix import Indices
+from gpudiff.study.normalisation import USUAL_DISPERSION
 
 _COMPARED = 512
 """The best counted features, whose ratios settle a group's depth to a twentieth of their noise."""
 _LEAST_EXPECTED = 5
 """The reads that a group must expect of a feature, for the log of its ratio to be unbiased."""
 _FEWEST_RATIOS = 5
-_USUAL_DISPERSION = 0.1
+"""With fewer, a class has no typical feature, and its total stands."""
 _MAD_TO_SD = 1.4826
 _IGNORED_BEYOND = 3
 """Tukey's cut-off, in standard deviations. It is low because changes are often all one way."""
 _BIWEIGHT_STEPS = 8
+"""From the median, the centre has settled by then."""
 
 
 class NegativeCountError(InputError):
@@ -61,7 +63,8 @@ def estimate_depths(reading: Reading, rows: Indices, classes: Indices) -> Depths
     expected = shares * sums.sum(axis=0)
     logs = np.where(expected >= _LEAST_EXPECTED, np.log((sums + 0.5) / expected), np.nan)
     shifts = _typical(logs, expected, np.bincount(classes))
-    deviations = (logs - shifts[:, None]) / (1 - shares)
+    deviations = _log_odds(sums + 0.5) - _log_odds(shares * np.exp(shifts)[:, None])
+    deviations[np.isnan(logs)] = np.nan
     return Depths(_settled(totals * np.exp(shifts)[classes]), deviations)
 
 
@@ -94,7 +97,7 @@ def _weighted_totals(reading: Reading, rows: Indices) -> tuple[Floats, Floats]:
 def _typical(logs: Floats, expected: Floats, sizes: Indices) -> Floats:
     """Return the biweight centre of each class's log ratios."""
     usable = ~np.isnan(logs)
-    noise = np.sqrt(1 / expected + _USUAL_DISPERSION / sizes[:, None])
+    noise = np.sqrt(1 / expected + USUAL_DISPERSION / sizes[:, None])
     centres = row_medians(logs)
     noise *= np.maximum(_MAD_TO_SD * row_medians(np.abs(logs - centres) / noise), 1e-6)
     filled, precisions = np.nan_to_num(logs), np.where(usable, noise**-2, 0)
@@ -107,6 +110,11 @@ def _typical(logs: Floats, expected: Floats, sizes: Indices) -> Floats:
     # A correction that the largest of so many chance errors could reach would only add noise.
     clear = known & (np.abs(shifts) > np.sqrt(2 * np.log(len(sizes))) * errors)
     return np.where(clear, shifts, 0)
+
+
+def _log_odds(parts: Floats) -> Floats:
+    """Each class against all the others."""
+    return np.log(parts / (parts.sum(axis=0) - parts))
 
 
 def _settled(depths: Floats) -> Floats:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gpudiff._core.fdr import Floats
-from gpudiff.preparation.depth.classes import crossed, information, slots_of
+from gpudiff.preparation.depth.classes import crossed, information, share_of_set, slots_of
 from gpudiff.study import Design
 from gpudiff.study.design import Codes
 
@@ -30,8 +30,7 @@ def shares_kept(depths: Floats, design: Design, classes: Codes, sets: Codes) -> 
         typical = np.bincount(slots, logs) / np.bincount(slots)
         lowered = logs - np.maximum(typical - np.quantile(typical, _UNIT_QUANTILE), 0)[slots]
     excess = _excess(lowered, classes, sets)
-    alone = np.bincount(sets)[sets] == np.bincount(cells := crossed(sets, classes))[cells]
-    if alone.any():
+    if (alone := share_of_set(classes, sets) == 1).any():
         excess = np.where(alone, _excess(lowered, classes, 0 * sets), excess)
     return np.exp((lowered - excess - logs).round(9))
 
@@ -47,24 +46,24 @@ def depth_bins(depths: Floats, design: Design, classes: Codes) -> tuple[Codes, f
 
 def _excess(logs: Floats, classes: Codes, sets: Codes) -> Floats:
     """How far each sample lies above the lowest of its set's classes, at its own quantile."""
-    cells = crossed(sets, classes)
-    sizes = np.bincount(cells)
+    parts = crossed(sets, classes)
+    sizes = np.bincount(parts)
     levels = _LEVELS[:: max(1, len(_LEVELS) // (4 * sizes.max()))]
-    order = np.lexsort((logs, cells))
+    order = np.lexsort((logs, parts))
     starts = np.cumsum(sizes) - sizes
     places = starts[:, None] + (levels * sizes[:, None]).astype(np.intp)
     quantiles = logs[order[places]]
-    set_of_cell = sets[order[starts]]
-    lowest = pd.DataFrame(quantiles).groupby(set_of_cell).transform("min").to_numpy()
+    set_of_part = sets[order[starts]]
+    lowest = pd.DataFrame(quantiles).groupby(set_of_part).transform("min").to_numpy()
     # Each sample takes the mean gap over its own stretch of quantiles, which its ties share.
     areas = np.cumsum(np.pad(quantiles - lowest, ((0, 0), (1, 0))), axis=1)
-    ranks = pd.Series(logs).groupby(cells).rank
+    ranks = pd.Series(logs).groupby(parts).rank
     below, above = ranks("min").to_numpy() - 1, ranks("max").to_numpy()
-    start, stop = (x * len(levels) / sizes[cells] for x in (below, above))
+    start, stop = (x * len(levels) / sizes[parts] for x in (below, above))
 
     def area(end: Floats) -> Floats:
         whole = np.minimum(end.astype(np.intp), len(levels) - 1)
-        low, high = areas[cells, whole], areas[cells, whole + 1]
+        low, high = areas[parts, whole], areas[parts, whole + 1]
         reached: Floats = low + (end - whole) * (high - low)
         return reached
 

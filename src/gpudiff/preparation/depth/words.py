@@ -65,6 +65,22 @@ _REFUSED = Wording(
     "That would make every feature look different. Give the raw counts with --counts, or normalise "
     "these values, or, if the shift is what you mean to test, pass --no-check-depth.",
 )
+_SUSPECTED = Wording(
+    "depth_suspected",
+    "Sequencing depth may differ between the groups: {evidence}. Too few features show it to rule "
+    "out a real change, so the values were tested as they are.{advice}",
+)
+_ALL_FEATURES = Wording(
+    "depth_advice",
+    " If they are raw counts, give all the features with counts=True.",
+    command=" If they are raw counts, give all the features with --counts.",
+    page="",
+)
+_VERBS = {
+    "counts": ("has", "many reads"),
+    "detections": ("is detected", "often"),
+    "values": ("is", "high"),
+}
 
 
 def adjusted(found: Imbalance, remedy: str) -> Note:
@@ -75,9 +91,12 @@ def refused(found: Imbalance) -> Note:
     return _REFUSED(evidence=_evidence(found))
 
 
+def suspected(found: Imbalance) -> Note:
+    return _SUSPECTED(evidence=_evidence(found), advice=_ALL_FEATURES())
+
+
 def _evidence(found: Imbalance) -> Note:
-    if found.ratio == 1:
+    if found.ratio is None:
         return _RANGE(group=found.group)
-    verb, how = ("has", "many reads") if found.recognised else ("is", "high")
-    verb, how = ("is detected", "often") if found.reading.detection else (verb, how)
+    verb, how = _VERBS[found.evidence]
     return _SHIFT(verb=verb, how=how, ratio=found.ratio, group=found.group)

@@ -1,7 +1,8 @@
-"""Sums over blocks of features, alike for sparse and dense storage. Only the sums leave a GPU."""
+"""Read a matrix as counts, in blocks that are alike if sparse or dense. Only sums leave a GPU."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from gpudiff.study.matrix import Indices, Matrix
 from gpudiff.study.normalisation import unlogged
 
 _BLOCK_ENTRIES = 2**20
+"""The dozen temporaries of a block then take about 100 MB."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,9 @@ class Block:
         """Each sample's weighted sum."""
         return to_host(self.backend.asarray(weights) @ self._matrix)
 
+    def sample_totals(self) -> Floats:
+        return self.dot_features(np.ones(self._shape[0]))
+
     def class_sums(self, classes: Indices) -> Floats:
         """Add up (features, classes). A screen's indicator matrix would be too large to make."""
         backend, sizes = self.backend, np.bincount(classes)
@@ -64,20 +69,23 @@ class Block:
         ends = xp.take(running, backend.asarray(np.cumsum(sizes) - 1), axis=1)
         return np.diff(to_host(ends), axis=1, prepend=0)
 
-    def least_positive(self) -> Floats:
-        """Each sample's smallest value above 0, or infinity."""
+    def least_above(self, bound: float) -> Floats:
+        """Each sample's smallest stored value above `bound`, or infinity."""
         xp = self.backend.xp
-        positive = xp.where(self.stored > 0, self.stored, xp.inf)
+        above = xp.where(self.stored > bound, self.stored, xp.inf)
         if self.layout is None:
-            return to_host(xp.min(positive, axis=0))
+            return to_host(xp.min(above, axis=0))
         least = xp.full(self.layout.shape[1], xp.inf)
-        xp.minimum.at(least, self.layout.indices, positive)  # Both NumPy and CuPy have it.
+        xp.minimum.at(least, self.layout.indices, above)  # Both NumPy and CuPy have it.
         return to_host(least)
 
     def negative_features(self) -> NDArray[np.bool_]:
         """Whether each feature has a value below 0."""
-        width = (self.stored if self.layout is None else self.layout).shape[1]
-        return self.holding(self.stored < 0).dot_samples(np.ones(width)) > 0
+        return self.holding(self.stored < 0).dot_samples(np.ones(self._shape[1])) > 0
+
+    @property
+    def _shape(self) -> Any:
+        return (self.stored if self.layout is None else self.layout).shape
 
     @property
     def _matrix(self) -> Any:
@@ -95,7 +103,9 @@ class Reading:
     steps: Floats | None = None
     """What one count is worth in each sample, if not 1."""
     detection: bool = False
-    """Whether to see only 1 for a value above its feature's least, which stands for no reads."""
+    """Whether to see 0 for no reads, which is 0 or a centred feature's least, and otherwise 1."""
+    floors: Floats | None = None
+    """For detection, each sample's value for no reads, if it is neither of those."""
 
     def blocks(self, rows: Indices) -> Iterator[Block]:
         """Read features, in increasing order."""
@@ -103,6 +113,10 @@ class Reading:
             block = self._read(rows[part])
             block = block.holding(unlogged(block.stored, self.log))
             yield block if self.steps is None else block.over(self.steps)
+
+    def least_above(self, bound: float, rows: Indices) -> Floats:
+        """Each sample's smallest value above `bound` among these features, or infinity."""
+        return reduce(np.minimum, (block.least_above(bound) for block in self.blocks(rows)))
 
     def _read(self, rows: Indices) -> Block:
         if self.matrix.sparse:
@@ -114,7 +128,9 @@ class Reading:
             return block
         xp, values = block.backend.xp, block.stored
         floor = 0.0
-        if block.layout is None:
+        if self.floors is not None:
+            floor = block.backend.asarray(self.floors)
+        elif block.layout is None:
             floor = xp.min(xp.where(values < 0, values, 0.0), axis=1, keepdims=True)
         return block.holding(xp.where(xp.isnan(values), values, xp.sign(values - floor)))
 

@@ -9,6 +9,8 @@ from gpudiff.backends import select_backend, to_host
 from gpudiff.correlation.models.mixture import PATTERNS
 from gpudiff.correlation.models.patterns import read_patterns
 from gpudiff.correlation.models.weights import fit_weights
+from gpudiff.correlation.pairs.formulas import Constants, Moments
+from gpudiff.correlation.pairs.grid import Grid
 
 
 def test_newton_weights_equal_plain_em_run_to_its_limit(device):
@@ -79,3 +81,21 @@ def test_bic_prefers_one_component_only_where_nothing_is_correlated():
 def test_a_pattern_is_what_the_correlations_show(r_1, r_2, differs, pattern):
     (code,) = read_patterns(np, *np.array([[r_1], [r_2]]), np.array([differs]), (0.15, 0.2))
     assert PATTERNS[code] == pattern
+
+
+def test_a_pair_with_gaps_is_binned_where_a_complete_one_is_as_surprising():
+    grid, constants = Grid(2**15), Constants([40, 60], 0, 1)
+    r = np.random.default_rng(0).uniform(-0.99, 0.99, (2, 200))
+
+    def located(sizes, gaps):
+        groups = [Moments(*both, None, None) for both in zip(r, sizes, strict=True)]
+        return np.array(grid.centres(grid.locate(np, groups, constants, gaps)))
+
+    def summary(z, sizes):
+        freedom = np.array(sizes) - 3
+        variances = (1 + 4 / freedom) / freedom
+        return np.diff(z, axis=0)[0] / variances.sum() ** 0.5, np.average(z, 0, 1 / variances)
+
+    assert_allclose(located([40, 60], False), np.arctanh(r), atol=1e-3)
+    found = summary(located([9, 50], True), [40, 60])
+    assert_allclose(found, summary(np.arctanh(r), [9, 50]), atol=0.01)

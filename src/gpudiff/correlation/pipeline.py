@@ -97,7 +97,7 @@ class PairTests(Analysis[Counted, CorrelationResult]):
         if len(observed.bins) == 0:
             raise nothing_to_test(pool.skipped)
         method = METHODS[settings.method].fit(
-            Evidence(observed, constants_of(pool), pool.gaps, settings.components, runtime.backend)
+            Evidence(observed, constants_of(pool), settings.components, runtime.backend)
         )
         null, goal = None, Goal(options.alpha, n_contrasts)
         if settings.fdr == "permutation" and settings.permutations != 0:
@@ -213,7 +213,7 @@ def _prepare(study: Study, regions: list[Region], settings: Settings, run: Run) 
         regions = [
             x for whole in regions for x in whole.split_by_gaps(pool.incomplete, method.directed)
         ]
-    return Pairs(pool, regions, method.bins_for(constants_of(pool), pool.gaps))
+    return Pairs(pool, regions, method.bins_for(constants_of(pool)))
 
 
 def _count_contrasts(study: Study) -> int:

@@ -80,7 +80,7 @@ class CorrelationResult(Result):
         if isinstance(grid := verdicts.pairs.bins, Grid):
             histogram, called = verdicts.observed, verdicts.observed.counts * verdicts.called
         else:
-            grid = Grid.for_noise(1, pool.gaps)
+            grid = Grid.for_noise(1)
             with open_runtime(self._options.without_cluster, pool.values) as runtime:
                 histogram = replace(verdicts.pairs, bins=grid).histogram(runtime)
             called = np.zeros_like(histogram.counts)

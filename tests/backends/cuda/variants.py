@@ -20,8 +20,8 @@ def _blocks():
     constants = np.array(shared.flat, dtype=np.float32)
     for n_products in 2, 8, 12:
         gaps = n_products > 2
-        grids = {"grid": Grid.for_noise(0.2, gaps), "fine": Grid.for_noise(0.01, gaps)}
-        tests = {x: METHODS[x].bins_for(shared, gaps) for x in ("fisher", "interaction")}
+        grids = {"grid": Grid.for_noise(0.2), "fine": Grid.for_noise(0.01)}
+        tests = {x: METHODS[x].bins_for(shared) for x in ("fisher", "interaction")}
         for name, cells in (grids | tests).items():
             factors, terms = [np.ones((1, 1), "f4")] * n_products, np.ones((2, 1), "f4")
             formula = PairFormula(cells, gaps)

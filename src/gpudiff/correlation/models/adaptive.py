@@ -56,7 +56,7 @@ class AdaptiveMixture(Mixture):
 
     @classmethod
     def fit(cls, evidence: Evidence) -> "AdaptiveMixture":
-        grid, backend = cls.bins_for(evidence.constants, evidence.gaps), evidence.backend
+        grid, backend = cls.bins_for(evidence.constants), evidence.backend
         # However many the samples, the grid resolves no more than this.
         noise_1, noise_2 = (max(x, 2 * grid.finest) for x in z_noise(evidence.constants))
         blank = cls(grid, evidence.histogram, (noise_1, noise_2), np.empty(0))

@@ -78,7 +78,7 @@ class ClassicalTest(Method):
         """The textbook p-values, which assume normal data and independent samples."""
 
     @classmethod
-    def bins_for(cls, constants: Constants, gaps: bool) -> Levels:
+    def bins_for(cls, constants: Constants) -> Levels:
         return Levels(cls, _LEVELS)
 
     @classmethod

@@ -56,10 +56,7 @@ class DiscordantMixture(Mixture):
     def fit(cls, evidence: Evidence) -> "DiscordantMixture":
         """Run the averaged EM from hard classes, one standard deviation of z wide."""
         histogram, components = evidence.histogram, evidence.components
-        grid, (noise_1, noise_2) = (
-            cls.bins_for(evidence.constants, evidence.gaps),
-            z_noise(evidence.constants),
-        )
+        grid, (noise_1, noise_2) = cls.bins_for(evidence.constants), z_noise(evidence.constants)
         z, margins = grid.axis(), grid.margins(histogram)
         spreads = [max(float(np.cov(z, aweights=n, ddof=0)) ** 0.5, grid.finest) for n in margins]
         starts = [_hard_classes(grid, spread, components) for spread in spreads]

@@ -21,7 +21,6 @@ class Evidence(NamedTuple):
     histogram: Histogram
     """The real pairs, in the method's bins."""
     constants: Constants
-    gaps: bool
     components: int
     backend: Backend
 
@@ -39,7 +38,7 @@ class Method(ABC):
 
     @classmethod
     @abstractmethod
-    def bins_for(cls, constants: Constants, gaps: bool) -> Bins:
+    def bins_for(cls, constants: Constants) -> Bins:
         """Choose bins so narrow that each one's pairs can share a q-value."""
 
     @classmethod

@@ -48,8 +48,8 @@ class Mixture(Method):
     """The standard deviation of z in each group."""
 
     @classmethod
-    def bins_for(cls, constants: Constants, gaps: bool) -> Grid:
-        return Grid.for_noise(min(z_noise(constants)), gaps)
+    def bins_for(cls, constants: Constants) -> Grid:
+        return Grid.for_noise(min(z_noise(constants)))
 
     @cached_property
     def null_factor(self) -> int:

@@ -128,8 +128,9 @@ def draw_by_rank(n_candidates: int, size: int, rng: np.random.Generator) -> tupl
 def sample_region(region: Region, share: float, count: int, rng: np.random.Generator) -> Region:
     """Give each of `count` labellings about that share of the pairs, each with an equal chance."""
     height, width = region.shape
-    fewest = _SMALLEST_SAMPLE // LISTED_COST if region.layout == "listed" else _SMALLEST_SAMPLE
-    wanted = max(share * region.n_pairs, fewest)
+    # In a list or a thin strip, each pair needs a row of its own.
+    thickness = 1 if region.layout == "listed" else min(height, width, LISTED_COST)
+    wanted = max(share * region.n_pairs, _SMALLEST_SAMPLE * thickness / LISTED_COST)
     if wanted >= region.n_pairs:
         return region
 

@@ -19,7 +19,10 @@ from gpudiff.correlation.pairs.formulas import (
 )
 
 Integers = NDArray[np.int64]
-_STRETCH = 1.32  # Brings z / (2 + |z|) almost to 1 at the largest z.
+_SQUARINGS = 5
+# With a power of two for a side, the busy middle of every row would share the same cache sets.
+_SIDE, _FINER_SIDE = 544, 1056
+_FINER_BELOW = 0.04  # The noise in z of about 650 samples.
 
 
 class Histogram(NamedTuple):
@@ -47,10 +50,9 @@ class Grid:
     side: int
 
     @staticmethod
-    def for_noise(noise: float, gaps: bool) -> "Grid":
+    def for_noise(noise: float) -> "Grid":
         """Choose a grid whose bins are far narrower than the noise in z."""
-        # With a power of two, the busy middle of every row would share the same cache sets.
-        return (GapGrid if gaps else Grid)(544 if noise > 0.04 else 1056)
+        return Grid(_SIDE if noise > _FINER_BELOW else _FINER_SIDE)
 
     @property
     def count(self) -> int:
@@ -64,10 +66,13 @@ class Grid:
     def locate(
         self, xp: Namespace, groups: Sequence[Moments], constants: Constants, gaps: bool
     ) -> Array:
-        row, column = (
-            xp.astype(place * (self.side / 2), xp.int32)
-            for place in self._places(xp, groups, constants, gaps)
-        )
+        def place(signed: Array) -> Array:
+            short_of_one = _one_less_tanh(xp.abs(signed)) if gaps else 1 - xp.abs(signed)
+            root = xp.sqrt(xp.maximum(short_of_one, 1 - LARGEST_R))
+            return xp.astype(xp.where(signed < 0, root, 2 - root) * (self.side / 2), xp.int32)
+
+        both = _as_if_complete(xp, groups, constants) if gaps else (group.r for group in groups)
+        row, column = map(place, both)
         return xp.where(is_tested(groups), row * self.side + column + 1, 0)
 
     def merged(self, factor: int) -> "Grid":
@@ -88,13 +93,6 @@ class Grid:
     def axis(self, factor: int = 1) -> Floats:
         """The z at the centre of each run of `factor` bins."""
         return self._z((np.arange(self.side // factor) + 0.5) * factor * 2 / self.side - 1)
-
-    def _places(
-        self, xp: Namespace, groups: Sequence[Moments], constants: Constants, gaps: bool
-    ) -> list[Array]:
-        """The pair's place along each axis, between 0 and 2."""
-        roots = [xp.sqrt(xp.maximum(1 - xp.abs(g.r), 1 - LARGEST_R)) for g in groups]
-        return [xp.where(g.r < 0, x, 2 - x) for g, x in zip(groups, roots, strict=True)]
 
     def _z(self, offset: Floats) -> Floats:
         """The z at a place less one."""
@@ -119,29 +117,26 @@ class Grid:
         return [add_up(i, histogram.counts, self.side) for i in self.indices(histogram.bins)]
 
 
-@dataclass(frozen=True)
-class GapGrid(Grid):
-    """The grid for data with missing values, evenly spaced in z / (2 + |z|).
+def _as_if_complete(
+    xp: Namespace, groups: Sequence[Moments], constants: Constants
+) -> tuple[Array, Array]:
+    """Give a pair that lacks samples the z1 - z2 that would be as surprising in a complete pair.
 
-    A pair that lacks samples gets the z1 - z2 that would be as surprising in a complete pair. Its
-    precision-weighted mean stays, since under the null that is independent of the difference.
+    Its precision-weighted mean stays, since under the null that is independent of the difference.
     """
+    z1, z2 = (fisher_z(xp, group.r) for group in groups)
+    own_1, own_2 = (tail_variance(group.n, constants) for group in groups)
+    full_1, full_2 = (tail_variance(n, constants) for n in constants.sizes)
+    precision = 1 / (own_1 + own_2)
+    mean = z1 + (z2 - z1) * own_1 * precision
+    step = (z2 - z1) * xp.sqrt(precision * (1 / (full_1 + full_2)))
+    return mean - step * full_1, mean + step * full_2
 
-    def _places(
-        self, xp: Namespace, groups: Sequence[Moments], constants: Constants, gaps: bool
-    ) -> list[Array]:
-        z1, z2 = (fisher_z(xp, group.r) for group in groups)
-        if gaps:
-            own_1, own_2 = (tail_variance(group.n, constants) for group in groups)
-            full_1, full_2 = (tail_variance(n, constants) for n in constants.sizes)
-            precision = 1 / (own_1 + own_2)
-            mean = z1 + (z2 - z1) * own_1 * precision
-            step = (z2 - z1) * xp.sqrt(precision * (1 / (full_1 + full_2)))
-            z1, z2 = mean - step * full_1, mean + step * full_2
-        return [
-            1 + xp.maximum(xp.minimum(z / (2 + xp.abs(z)) * _STRETCH, 0.999), -0.999)
-            for z in (z1, z2)
-        ]
 
-    def _z(self, offset: Floats) -> Floats:
-        return 2 * offset / (_STRETCH - np.abs(offset))
+def _one_less_tanh(z: Array) -> Array:
+    """2 / (1 + exp(2 z)) for z >= 0, well within a bin. Traced formulas have no exponential."""
+    small = z * 2.0 ** (1 - _SQUARINGS)
+    power = 1 + small * (1 + small * (0.5 + small * (1 / 6)))
+    for _ in range(_SQUARINGS):
+        power = power * power
+    return 2 / (1 + power)

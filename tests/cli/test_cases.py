@@ -25,7 +25,7 @@ READ = {
     "tenx-h5": (EIGHT, "FA1", 59.166667),
 }
 REFUSED = {
-    "long-table-pooled": ["is a long table", "--id-column", "pivot"],
+    "long-table-pooled": ["a long table", "--id-column", "pivot"],
     "r-rds": ["R data file", "write.csv"],
 }
 

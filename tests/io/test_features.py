@@ -159,11 +159,11 @@ def test_long_table_with_unknown_headers_is_not_one_feature(save, columns, row_n
     frame = WIDE.reset_index(names="mouse").melt("mouse", var_name="what", value_name="dct")
     frame = frame.assign(sd=0.5)[columns].assign(group=GROUPS * 2)
     path = save("m.csv", frame.to_csv(index=row_numbers))
-    with pytest.raises(InputError, match="may be a long table"):
-        read_dataset(path, group="group")
     if "mouse" in columns:
-        data = read_dataset(path, group="group", id_column="mouse", feature_column="what").data
-        np.testing.assert_array_equal(data, WIDE.T)
+        np.testing.assert_array_equal(read_dataset(path, group="group").data, WIDE.T)
+    else:
+        with pytest.raises(InputError, match="seems to be a long table"):
+            read_dataset(path, group="group")
 
 
 def test_a_wide_table_with_a_column_of_target_genes_is_not_long(save):

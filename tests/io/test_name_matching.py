@@ -12,10 +12,8 @@ from gpudiff.io.name_matching import match_names
         (" ctrl 1", "Ctrl 1"),
         ("/data/run/T1.bam", "T1"),
         (r"C:\data\T1_Aligned.sortedByCoord.out.bam", "T1"),
-        ("LFQ intensity AC_b", "AC_b"),
         ("GSM12_liver_1.CEL.gz", "GSM12"),
         (r"D:\runs\T1.d", "T1"),
-        ("LFQ.intensity.AC_b", "AC_b"),
     ],
 )
 def test_standard_changes_are_matched_either_way(written, listed):

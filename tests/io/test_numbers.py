@@ -36,9 +36,9 @@ def test_stated_mark_reads_decimals_and_only_true_groups(save):
 
 @pytest.mark.parametrize(("delimiter", "mark"), [("\t", "."), (";", ",")])
 def test_three_decimals_beside_whole_annotation_are_plain(save, sheet, delimiter, mark):
-    text = "g|Entrez|S1|S2|S3|S4\nA|90|2.100|8.000|0|3.125\n"
+    text = "g|Entrez|S1|S2|S3|S4\nA|90|2.100|8.000|7.000|3.125\n"
     path = save("m.txt", text.replace("|", delimiter).replace(".", mark))
-    assert read_dataset(path, sheet, group="group").data.loc["A"].tolist() == [2.1, 8, 0, 3.125]
+    assert read_dataset(path, sheet, group="group").data.loc["A"].tolist() == [2.1, 8, 7, 3.125]
 
 
 @pytest.mark.parametrize("field", [2.125, "2.125"])

@@ -88,6 +88,8 @@ def test_named_variables_on_an_unnamed_matrix_must_share_an_order(x, groups):
     batches = pd.Series(list("pq")).repeat(6).set_axis(NAMES)
     result = differential_expression(x.to_numpy(), groups.tolist(), strata=batches)
     assert "values of strata were taken in their own order" in repr(result)
+    numbered = batches.set_axis(range(101, 113))
+    assert "own order" in repr(differential_expression(x.to_numpy(), [*groups], strata=numbered))
     with pytest.raises(InputError, match=r"groups and strata list .* different orders"):
         differential_expression(x.to_numpy(), groups, strata=batches[::-1])
 
@@ -101,9 +103,10 @@ def test_row_numbers_are_not_joined_to_numbered_samples(x, groups, names):
         (numbered.T, by_default, {}),
         (numbered, by_default.drop(3)[::-1], {}),
         (numbered, named, {"strata": by_default}),
+        (numbered.rename(columns=str), by_default[1:], {}),
         (pd.DataFrame(x.to_numpy()), named, {}),
     ]:
-        with pytest.raises(InputError, match=r"numbers its samples from 0|matches no sample"):
+        with pytest.raises(InputError, match=r"number its samples from 0|matches no sample"):
             differential_expression(data, labels, **keywords)
     assert_frame_equal(numbers(numbered, named[::-1]), numbers(x, groups))
 

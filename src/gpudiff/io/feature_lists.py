@@ -10,7 +10,7 @@ from gpudiff.errors import InputError, some_of
 from gpudiff.io.formats import read_sheet
 from gpudiff.io.parsing import streams
 from gpudiff.io.parsing.declared import headers
-from gpudiff.io.parsing.fields import MISSING_LABELS
+from gpudiff.io.parsing.fields import MISSING_LABELS, SAMPLE_SIZE
 from gpudiff.io.parsing.text_layout import find_delimiter, split
 
 # Likeliest first: Agilent's GENE is a number, and its GENE_NAME a description.
@@ -112,7 +112,7 @@ def read_pairs(
     lines = [line.strip("\ufeff\r\n") for line in streams.lines(Path(path))]
     lines = [line for line in lines if line.strip(" \t,;")]
     # Names such as "1,3-diaminopropane" hold commas, so look for whole lines first.
-    delimiter = "\t" if known.intersection(lines) else find_delimiter(lines[:200])
+    delimiter = "\t" if known.intersection(lines) else find_delimiter(lines[:SAMPLE_SIZE])
     rows = [
         [name if name in known else name.strip() for name in split(line, delimiter)[:2] if name]
         for line in lines

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from gpudiff._core.notes import Note, Wording
 from gpudiff.errors import InputError, check_choice
+from gpudiff.io.name_matching import positions_of
 
 _OPTION = Wording("option", "{keyword}=", command="--{flag}")
 _NO_USE = Wording("option_has_no_use", "{option} does not apply to {path}: {reason}. Leave it out.")
@@ -41,6 +42,12 @@ class Hints:
             check_choice("decimal", self.decimal, (".", ","))
         if (span := self.feature_range) is not None and (isinstance(span, str) or len(span) != 2):
             raise InputError("feature_range must be two names: the first feature and the last.")
+        if isinstance(self.ignore, str):
+            raise InputError(f"ignore must be a list of names, such as [{self.ignore!r}].")
+
+    def ignored(self, names: Sequence[str]) -> set[int]:
+        """Which of these the user asked to leave out."""
+        return {position for name in self.ignore for position in positions_of(name, names)}
 
     def refuse(self, path: Path, reason: str, *keywords: str) -> None:
         """Stop if any of these hints was given, since this file has no use for it."""

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from gpudiff.errors import InputError, some_of
 
-_PREFIX = re.compile(r"^lfq[ ._]intensity[ ._]")
 _FILE_ENDING = re.compile(
-    r"([._-]?(aligned|sortedbycoord|out|sorted|dedup|markdup))*"
-    r"(\.(bam|sam|cram|cel|fastq|fq|sf|idat|raw|mzml|mzxml|d|wiff2?|dia|htrms|cdf))+(\.gz)?[/\\]?$"
+    r"([._-]?(aligned|sortedbycoord|readspergene|out|sorted|dedup|markdup))*"
+    r"(\.(bam|sam|cram|tab|cel|fastq|fq|sf|idat|raw|mzml|mzxml|d|wiff2?|dia|htrms|cdf))+"
+    r"(\.gz)?[/\\]?$"
 )
+_NUMBERS = re.compile(r"\d+")
 _PUNCTUATION = re.compile(r"[\W_]")
 _R_PREFIX = re.compile(r"^x(?=[\d.])")
 _ACCESSION = re.compile(r"(gsm|[sed]rr)\d+(?![a-z\d])")
@@ -42,9 +43,14 @@ def _as_r_name(name: str) -> str:
 
 
 @_remembered
-def _without_wrapping(name: str) -> str:
-    name, is_file = _FILE_ENDING.subn("", _PREFIX.sub("", fold(name)))
-    return _as_r_name(_SEPARATOR.split(name)[-1] if is_file else name)
+def file_stem(name: str) -> str:
+    """A raw or aligned file's name, without its folders and endings."""
+    name, is_file = _FILE_ENDING.subn("", fold(name))
+    return _SEPARATOR.split(name)[-1] if is_file else name
+
+
+def _stem(name: str) -> str:
+    return _as_r_name(file_stem(name))
 
 
 @_remembered
@@ -74,7 +80,7 @@ def match_names(names: Iterable[str], others: Iterable[str]) -> Matching:
     matching = Matching({name: name for name in left if name in right})
     for name in matching.pairs:
         del left[name], right[name]
-    for key in (fold, _as_r_name, _without_wrapping, _folder, _accession):
+    for key in (fold, _as_r_name, _stem, _folder, _accession):
         if not (left and right):
             break
         candidates = _by_key(right, key)
@@ -102,6 +108,12 @@ def _opposite_signs(a: str, b: str) -> bool:
     return any({x, y} == {"+", "-"} for x, y in zip(a.strip(), b.strip(), strict=False))
 
 
+def without_numbers(name: str) -> str:
+    """What the names of a series, such as M1 to M150, have in common."""
+    return _NUMBERS.sub("0", name)
+
+
+@_remembered
 def words_of(name: str) -> tuple[str, ...]:
     return tuple(filter(None, _PUNCTUATION.split(fold(name))))
 

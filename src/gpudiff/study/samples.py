@@ -124,7 +124,7 @@ class Samples:
                 "Give data as a DataFrame, or pass .to_numpy() to go by position."
             )
         values = self._by_position(argument, values)
-        if values.index.dtype.kind not in "iu":
+        if not values.index.equals(pd.RangeIndex(len(values))):
             first, order = next(iter(self._unjoined.items()), (argument, values.index))
             if not _text(order).equals(_text(values.index)):
                 raise InputError(
@@ -156,7 +156,7 @@ def _match(names: "pd.Index[Any]", known: "pd.Index[Any]", argument: str) -> Cod
     for owner, ours, theirs in (argument, known, names), ("data", names, known):
         if _meet_by_accident(ours, theirs):
             raise InputError(
-                f"{owner} numbers its samples from 0, as pandas does by default, and "
+                f"{owner} seems to number its samples from 0, as pandas does by default, and "
                 f"{argument if owner == 'data' else 'data'} names them {some_of(theirs, 3)}. A "
                 "join would move the labels. Index both by sample name, as in "
                 "sheet.set_index('sample'), or pass .to_numpy() to go by position."
@@ -177,13 +177,17 @@ def _match(names: "pd.Index[Any]", known: "pd.Index[Any]", argument: str) -> Cod
 
 def _meet_by_accident(counter: "pd.Index[Any]", names: "pd.Index[Any]") -> bool:
     """Whether row numbers from 0 would be taken for sample names, such as "1" to "40"."""
-    if counter.name is not None or not (0 in counter or "0" in counter):
+    meets_text = counter.dtype.kind in "iu" and names.dtype.kind not in "iu"
+    from_zero = 0 in counter or "0" in counter
+    if counter.name is not None or not (from_zero or meets_text):
         return False
     numbers, named = set(_text(counter)), set(_text(names))
-    if "0" in named or named.isdisjoint(numbers) or not all(map(str.isdigit, numbers)):
+    if "0" in named or named.isdisjoint(numbers) or not all(map(str.isdecimal, numbers)):
         return False
-    was_read_as_text = counter.dtype.kind in "iu" and names.dtype.kind not in "iu"
-    return was_read_as_text or not named <= numbers
+    if from_zero:
+        return meets_text or not named <= numbers
+    # A filter may have taken row 0. The numbers then still stop short of the names.
+    return max(map(int, numbers)) < max(int(name) for name in named if name.isdecimal())
 
 
 def _samples_in_rows(frame: pd.DataFrame, known: "pd.Index[Any]") -> bool:

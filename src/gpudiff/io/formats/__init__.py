@@ -30,6 +30,7 @@ from gpudiff.io.parsing.table import Table
 
 # Each `read` returns None for a file that is not of its format.
 _TABLES = (geo, gct, adat, olink, maxquant, fragpipe, diann, spectronaut, mothur, qiime)
+_DIRECTIVE = r"^(#q2:|#!\{)"  # QIIME's and Perseus's rows of types, under the header
 _CELLS = {
     ".h5ad": h5ad.read,
     ".zarr": h5ad.read_zarr,
@@ -44,10 +45,12 @@ def read_table(path: Path, expected: Collection[str], hints: Hints) -> Table:
     """Read a matrix's table. ``expected`` column names help to find its header."""
     hints.refuse(path, "it is a table, with one kind of feature", "modality")
     grid = _open(path, expected, hints, all_text=False)
-    for known in _TABLES:
-        if (table := known.read(grid)) is not None:
-            return table
-    return grid.table()
+    known = (table for each in _TABLES if (table := each.read(grid)) is not None)
+    table = next(known, None) or grid.table()
+    if len(table.names) == 1:
+        raise InputError(f"{path} has one column. Separate its fields with tabs or commas.")
+    table.leave_out(table.rows_matching([0], _DIRECTIVE), 0, "about the columns")
+    return table
 
 
 def read_sheet(path: Path, expected: Collection[str] = ()) -> Table:
@@ -55,7 +58,9 @@ def read_sheet(path: Path, expected: Collection[str] = ()) -> Table:
     if is_single_cell(path):
         raise InputError(f"{path} is not a table. Save the columns that you need as CSV.")
     grid = _open(path, expected, Hints(), all_text=True)
-    return geo.read_header(path)[0] if geo.is_series(grid) else grid.table()
+    if geo.is_series(grid):
+        return geo.read_header(path)[0]
+    return geo.read_platform(grid) or grid.table()
 
 
 def is_single_cell(path: Path) -> bool:

@@ -32,7 +32,7 @@ def read(grid: Grid) -> Table | None:
         "ADAT",
         "rows",
         range(len(table.names) - len(reagents), len(table.names)),
-        sample_names=table.names.index("SampleId") if "SampleId" in table.names else None,
+        sample_names=table.column("SampleId"),
         header_rows=header_rows,
     )
     return table

@@ -6,6 +6,7 @@ from pathlib import Path
 from gpudiff.errors import InputError, some_of
 from gpudiff.io.name_matching import fold
 from gpudiff.io.parsing import streams
+from gpudiff.io.parsing.fields import as_number, is_number
 from gpudiff.io.parsing.table import Table
 
 GROUP = "class"
@@ -44,13 +45,16 @@ def _classes(path: Path, classes: list[str], codes: list[str]) -> dict[str, str]
     named = {fold(name): name for name in classes} | {name: name for name in classes}
     if all(code in named or fold(code) in named for code in codes):
         return {code: named.get(code) or named[fold(code)] for code in codes}
-    if len(codes) != len(classes):
+    is_misplaced = any(
+        named.get(fold(code), name) != name for code, name in zip(codes, classes, strict=False)
+    )
+    if len(codes) != len(classes) or is_misplaced:
         raise InputError(
             f"{path}: line 2 names the classes {some_of(classes)}, but line 3 has "
             f"{some_of(codes)}. Make them agree."
         )
     # GSEA gives the first name to the first code that appears, and other tools to the lowest.
-    if all(map(str.isdecimal, codes)) and codes != sorted(codes, key=int):
+    if all(map(is_number, codes)) and codes != sorted(codes, key=as_number):
         raise InputError(
             f"{path}: its labels appear in the order {some_of(codes)}, so GSEA reads them in one "
             f"way and other tools in another. Write the class names ({some_of(classes)}) on "

@@ -11,13 +11,13 @@ def read(grid: Grid) -> Table | None:
     if "Protein.Group" not in grid.header:
         return None
     table = grid.table()
-    is_long = "Run" in table.names
-    rows = "Protein.Group" if is_long or "Precursor.Id" not in table.names else "Precursor.Id"
+    runs = table.column("Run")  # of a long report, whose quantities are its proteins'
+    precursors = table.column("Precursor.Id") if runs is None else None
     table.declared = Declared(
         "DIA-NN",
         quantities=_QUANTITIES,
         zero_is_missing=True,
-        sample_names=table.names.index("Run") if is_long else None,
-        feature_names=table.names.index(rows),
+        sample_names=runs,
+        feature_names=table.column("Protein.Group") if precursors is None else precursors,
     )
     return table

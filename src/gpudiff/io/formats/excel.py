@@ -16,11 +16,15 @@ from gpudiff.io.export.workbook import EXCEL_COLUMNS, EXCEL_ROWS
 from gpudiff.io.name_matching import fold
 from gpudiff.io.parsing import streams
 from gpudiff.io.parsing.decimal_marks import Marks
-from gpudiff.io.parsing.fields import is_number
+from gpudiff.io.parsing.fields import SAMPLE_SIZE, is_number
 from gpudiff.io.parsing.grid import Grid
+from gpudiff.io.parsing.header import COLUMNS_SEARCHED
 from gpudiff.io.parsing.table import Table
 
 Fields = list[list[Any]]
+
+_ROWS_SEARCHED = 20  # for a header
+_MEMORY_PER_BYTE = 4  # of a workbook's XML, once it is held as Python's objects
 
 
 def is_workbook(path: Path) -> bool:
@@ -45,14 +49,13 @@ class Worksheet(Grid):
             raise InputError(
                 f"{self.path}: worksheet {title!r} has no rows under a header. Save it again."
             )
-        texts = (x for row in self._fields[:200] for x in row[1:200] if isinstance(x, str))
-        self._marks = Marks.of_fields(texts, "\t", self.decimal)
+        self._marks = Marks.of_rows(self._fields, "\t", self.decimal)
         self._rows = [[_text(x, self._marks.decimal) for x in row] for row in self._fields]
         self._notes = list(self._remarks(title, titles))
 
     @cached_property
     def top(self) -> list[list[str]]:
-        return self._rows[:200]
+        return self._rows[:SAMPLE_SIZE]
 
     def rows(self) -> Iterator[list[str]]:
         return iter(self._rows)
@@ -77,7 +80,11 @@ class Worksheet(Grid):
         rich = [title for title, count in counts.items() if 2 * count >= max(counts.values())]
         wanted = set(map(fold, self.expected))
         for title in sheets if self.all_text else rich:
-            if any(fold(str(field)) in wanted for row in sheets[title][:20] for field in row[:500]):
+            if any(
+                fold(str(field)) in wanted
+                for row in sheets[title][:_ROWS_SEARCHED]
+                for field in row[:COLUMNS_SEARCHED]
+            ):
                 return title
         return rich[0]
 
@@ -104,7 +111,9 @@ def _load(path: Path, title: str | None) -> tuple[dict[str, Fields], list[str]]:
         if zipfile.is_zipfile(file):
             with zipfile.ZipFile(file) as archive:
                 expanded = sum(member.file_size for member in archive.infolist())
-            limits.check_fits(4 * expanded, f"Reading {path}", "Save the worksheet as CSV.")
+            limits.check_fits(
+                _MEMORY_PER_BYTE * expanded, f"Reading {path}", "Save the worksheet as CSV."
+            )
         if not isinstance(file, Path):
             file.seek(0)
         with CalamineWorkbook.from_object(file) as book:

@@ -7,7 +7,7 @@ from gpudiff.io.parsing.table import Table
 _QUANTITIES = headers(
     ".+ MaxLFQ Intensity", "(?!.* (Unique|Total) Intensity).+ Intensity", ".+ Intensity"
 )
-(_IDS,) = headers("Protein ID")
+(_IDS,) = headers("Protein( ID)?|Peptide Sequence")
 
 
 def read(grid: Grid) -> Table | None:
@@ -16,7 +16,6 @@ def read(grid: Grid) -> Table | None:
         return None
     table = grid.table()
     table.declared = Declared("FragPipe", quantities=_QUANTITIES, zero_is_missing=True)
-    ids = table.text(table.names.index("Protein") if "Protein" in table.names else 0)
-    unwanted = [row for row, name in enumerate(ids) if name.startswith(("rev_", "contam_"))]
-    table.leave_out(unwanted, ids, "decoys and contaminants")
+    ids = table.column("Protein") or 0
+    table.leave_out(table.rows_matching([ids], "^(rev|contam)_"), ids, "decoys and contaminants")
     return table

@@ -1,6 +1,7 @@
-"""GEO series matrices, whose ``!Sample_`` lines are a sample sheet."""
+"""GEO's series matrices, whose ``!Sample_`` lines are a sample sheet, and its platform tables."""
 
 import re
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from gpudiff._core.notes import Wording
@@ -14,6 +15,7 @@ from gpudiff.io.parsing.table import Table
 
 _KEY = re.compile(r'\ufeff?"?!(Series_|Sample_|series_matrix_table_begin)([^\t,;"]*)"?(.?)')
 _END = "!series_matrix_table_end"
+_PLATFORM_MARKS = "!platform_table_begin", "#ID ="
 _NO_TABLE = Wording(
     "geo_without_values",
     "{path} is a GEO series matrix with no table of values, as is usual for sequencing. Download "
@@ -47,6 +49,18 @@ def read(grid: Grid) -> Table | None:
     return table
 
 
+def read_platform(grid: Grid) -> Table | None:
+    """GEO quotes nothing here, and ends a row at its last filled field."""
+    starts = [row[0] for row in grid.top]
+    if not isinstance(grid, TextGrid) or not any(x.startswith(_PLATFORM_MARKS) for x in starts):
+        return None
+    lines = (line.lstrip("\ufeff") for line, _ in text_layout.filled_lines(grid.path))
+    body = dropwhile(lambda line: line.startswith(("^", "!", "#")), lines)
+    table = takewhile(lambda line: not line.startswith("!platform_table_end"), body)
+    names, *rows = [line.rstrip("\r\n").split("\t") for line in table] or [[]]
+    return grid.table_of(names, rows) if names[:1] == ["ID"] else None
+
+
 def read_header(path: Path) -> tuple[Table, str, int]:
     """The sample sheet, the delimiter, and the byte at which the table starts."""
     records: list[str] = []
@@ -58,7 +72,7 @@ def read_header(path: Path) -> tuple[Table, str, int]:
                 break
             delimiter = key[3] if key[1] == "Sample_" and key[3] in (",", ";") else delimiter
             records.append(line.rstrip("\r\n"))
-        elif records and records[-1].count('"') % 2:  # A line end within a quoted field
+        elif records and line.strip("\r\n"):  # A line end within a quoted field
             records[-1] += " " + line.rstrip("\r\n")
     rows = [text_layout.split(record, delimiter) for record in records]
     return _sheet(path, [row for row in rows if row[0].startswith("!Sample_")]), delimiter, offset

@@ -14,10 +14,11 @@ from gpudiff.io.hints import Hints, option
 from gpudiff.io.name_matching import positions_of
 from gpudiff.io.parsing import streams
 
-# An X larger than this stays on disk, and is read a block at a time.
-_LARGEST_LOADED = 1 << 29
+# An X larger than this, or than this share of the free memory, stays on disk.
+_LARGEST_LOADED, _LARGEST_SHARE = 1 << 29, 0.25
 FAULTS = KeyError, TypeError, ValueError
 TYPES = "feature_types"
+_GENES = "Gene Expression"
 _WHICH_MODALITY = Wording(
     "which_modality", "{path} holds the modalities {listed}. Name one of them with {option}."
 )
@@ -101,12 +102,14 @@ def choose_modality(
 
 def of_one_type(path: Path, data: Any, hints: Hints) -> tuple[Any, list[str]]:
     """Antibodies, guides and peaks are not genes, and must stay out of their totals."""
-    if TYPES not in data.var:
+    # CELLxGENE's "feature_type" is a gene's biotype.
+    column = TYPES if TYPES in data.var else "feature_type"
+    if column != TYPES and _GENES not in list(data.var.get(column, ())):
         hints.refuse(path, "it has one kind of feature", "modality")
         return data, []
-    types = data.var[TYPES].astype(str)
+    types = data.var[column].astype(object).map(str)
     sizes = types.value_counts(sort=False).to_dict()
-    chosen, notes = choose_modality(path, sizes, "Gene Expression", hints)
+    chosen, notes = choose_modality(path, sizes, _GENES, hints)
     return (with_features(path, data, (types == chosen).to_numpy()) if notes else data), notes
 
 
@@ -133,7 +136,8 @@ def _check_is_whole(path: Path, store: Any) -> None:
 
 
 def _is_large(file: Any) -> bool:
-    return "X" in file and _size(file["X"]) > min(_LARGEST_LOADED, limits.available_memory() / 4)
+    most = min(_LARGEST_LOADED, _LARGEST_SHARE * limits.available_memory())
+    return "X" in file and _size(file["X"]) > most
 
 
 def _size(node: Any) -> int:

@@ -1,5 +1,7 @@
 """MaxQuant's tables, in which an intensity of 0 means "not quantified"."""
 
+import numpy as np
+
 from gpudiff.io.parsing.declared import Declared, headers
 from gpudiff.io.parsing.grid import Grid
 from gpudiff.io.parsing.table import Table
@@ -8,19 +10,20 @@ _QUANTITIES = headers(
     "LFQ intensity .+",
     r"Reporter intensity corrected \d.*",
     r"Reporter intensity \d.*",
+    r"Intensity (?!.*___\d).+",  # A table of sites also splits it by multiplicity.
     "Intensity .+",
     "iBAQ (?!peptides).+",
 )
 _IDS, _FLAGS = headers(
-    "(Majority )?protein IDs|Leading (razor )?proteins?",
-    "Reverse|Decoy|(Potential )?contaminant",
+    "(Majority )?protein IDs|Leading (razor )?proteins?", "Reverse|Decoy|(Potential )?contaminant"
 )
 
 
 def read(grid: Grid) -> Table | None:
     header = grid.header
     has_ids = any(map(_IDS.fullmatch, header))
-    if not (has_ids or any(map(_QUANTITIES[0].fullmatch, header))):
+    has_flags = sum(bool(_FLAGS.fullmatch(name)) for name in header) > 1
+    if not (has_ids or has_flags or any(map(_QUANTITIES[0].fullmatch, header))):
         return None
     if has_ids and "id" in header:  # MaxQuant ends a row at its last filled field.
         table = grid.table_under(grid.header_at + 1, header, header.index("id") + 1)
@@ -28,13 +31,8 @@ def read(grid: Grid) -> Table | None:
         table = grid.table()
     table.declared = Declared("MaxQuant", quantities=_QUANTITIES, zero_is_missing=True)
 
-    columns = list(enumerate(table.names))
-    ids = table.text(next((column for column, name in columns if _IDS.fullmatch(name)), 0))
-    flags = [table.text(column) for column, name in columns if _FLAGS.fullmatch(name)]
-    unwanted = [
-        row
-        for row, name in enumerate(ids)
-        if name.startswith(("REV__", "CON__")) or any(flag[row].strip() == "+" for flag in flags)
-    ]
+    ids = next(iter(table.columns_matching(_IDS)), 0)
+    flagged = table.rows_matching(table.columns_matching(_FLAGS), r"^\s*(\+|(?i:true))\s*$")
+    unwanted = np.union1d(flagged, table.rows_matching([ids], "^(REV|CON)__"))
     table.leave_out(unwanted, ids, "decoys and contaminants")
     return table

@@ -1,9 +1,13 @@
 """mothur's shared files: a cutoff, the sample and the number of OTUs, and then their counts."""
 
+import re
+
 from gpudiff.errors import InputError, some_of
 from gpudiff.io.parsing.declared import Declared
 from gpudiff.io.parsing.grid import Grid
 from gpudiff.io.parsing.table import Table
+
+_NUMBERED = re.compile(r"(?i:otu|asv|phylotype)\d+")
 
 
 def read(grid: Grid) -> Table | None:
@@ -17,7 +21,9 @@ def read(grid: Grid) -> Table | None:
             f"{table.path} holds a table for each of the cutoffs {some_of(cutoffs)}. "
             "Keep the rows of one."
         )
+    # A table that was cut down, or given metadata, no longer has as many as it says.
     count = table.text(2)[0].strip()
-    last = min(len(table.names), 3 + int(count)) if count.isdecimal() else len(table.names)
-    table.declared = Declared("mothur", "rows", range(3, last), sample_names=1)
+    stated = range(3, len(table.names))[: int(count) if count.isdecimal() else None]
+    otus = [column for column in table.columns_matching(_NUMBERED) if column in stated]
+    table.declared = Declared("mothur", "rows", otus or stated, sample_names=1)
     return table

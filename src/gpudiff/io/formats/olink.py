@@ -1,51 +1,56 @@
 """Olink's exports: wide, with rows about the assays above and below the samples, or long."""
 
-from itertools import takewhile
-
 from gpudiff.io.parsing.declared import Declared, headers
 from gpudiff.io.parsing.grid import Grid
 from gpudiff.io.parsing.table import Table
 
-_ABOVE, _BELOW, _NOT_AN_ASSAY = headers(
-    "Panel|Assay|Uniprot ?ID|Olink ?ID|Unit",
-    "(Max|Plate)? ?LOD|Missing Data freq.*|Normalization|Assay warning|Lowest quant.*|[LU]LOQ",
-    r"(Inc|Det|Ext|Amp) Ctrl.*|Plate ID|QC .*|",
+_ABOUT_ASSAYS, _IDS, _NOT_AN_ASSAY = headers(
+    "Panel|Assay|Uniprot( ?ID)?|Olink ?ID|Unit|(Max|Plate)? ?LOD.*|Missing Data freq.*"
+    "|Normalization|Assay warning|(Lowest|Highest) quant.*|[LU]LOQ",
+    "Uniprot( ?ID)?|Olink ?ID",
+    "(Inc|Det|Ext|Amp) Ctrl.*|Plate ID|QC .*|",
 )
+_ROWS_ABOVE = 12  # at most, counting the project's title
 
 
 def read(grid: Grid) -> Table | None:
-    titles = {row[0].strip() for row in grid.top[:12]}
-    if "Assay" in titles and titles & {"OlinkID", "Olink ID", "Uniprot ID"}:
-        return _read_wide(grid)
+    titles = [row[0].strip() for row in grid.top[:_ROWS_ABOVE]]
+    if "Assay" in titles and ("Panel" in titles or any(map(_IDS.fullmatch, titles))):
+        return _read_wide(grid, titles.index("Assay"))
     if not {"SampleID", "Assay", "NPX"} <= set(grid.header):
         return None
     table = grid.table()
+    assays = table.names.index("Assay")
     table.declared = Declared(
         "Olink",
         "rows",
         quantities=headers("NPX"),
-        sample_names=table.names.index("SampleID"),
-        feature_names=table.names.index("Assay"),
+        sample_names=table.column("SampleID"),
+        feature_names=assays,
     )
+    if (kinds := table.column("AssayType")) is not None:
+        table.leave_out(table.rows_matching([kinds], "_ctrl$"), assays, "control assays")
     return table
 
 
-def _read_wide(grid: Grid) -> Table:
+def _read_wide(grid: Grid, assays_at: int) -> Table:
     rows = list(grid.rows())
     width = max(map(len, rows))
-    places = [i for i, row in enumerate(rows[:12]) if _ABOVE.fullmatch(row[0].strip())]
-    about = {rows[i][0].strip(): rows[i] + [""] * (width - len(rows[i])) for i in places}
-    body = list(takewhile(lambda row: not _BELOW.fullmatch(row[0].strip()), rows[places[-1] + 1 :]))
-    ids = about.get("OlinkID") or about.get("Olink ID") or about["Uniprot ID"]
+    about = {
+        row[0].strip(): row + [""] * (width - len(row))
+        for row in rows
+        if _ABOUT_ASSAYS.fullmatch(row[0].strip())
+    }
+    ids = [row for title, row in about.items() if _IDS.fullmatch(title)] or [about["Assay"]]
     names = [name or f"column {column + 1}" for column, name in enumerate(about["Assay"])]
     assays = [
         column
         for column, name in enumerate(about["Assay"])
-        if column and ids[column].strip() and not _NOT_AN_ASSAY.fullmatch(name.strip())
+        if column and ids[-1][column].strip() and not _NOT_AN_ASSAY.fullmatch(name.strip())
     ]
+    body = [row for row in rows[assays_at:] if row[0].strip() and row[0].strip() not in about]
     table = grid.table_of(["SampleID", *names[1:]], body)
     header_rows = {title: [row[column] for column in assays] for title, row in about.items()}
     table.declared = Declared("Olink", "rows", assays, sample_names=0, header_rows=header_rows)
-    below = rows[places[-1] + 1 + len(body) :]
-    table.note_left_out("row", [row[0] for row in below], "about the assays")
+    table.note_left_out("row", [title for title in about if title != "Assay"], "about the assays")
     return table

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import zip_longest
 
 import pyarrow as pa
 
 from gpudiff._core import memory as limits
 from gpudiff.io.parsing import streams
 from gpudiff.io.parsing.decimal_marks import Marks
+from gpudiff.io.parsing.fields import SAMPLE_SIZE
 from gpudiff.io.parsing.grid import Grid
 from gpudiff.io.parsing.table import Table
+
+_BYTES_PER_VALUE = 16  # in Arrow, and again in the matrix
 
 
 class Columns(Grid):
@@ -33,7 +37,9 @@ class Columns(Grid):
             pq.ParquetFile(streams.seekable(path)) as file,
         ):
             fields = file.metadata.num_rows * file.metadata.num_columns
-            limits.check_fits(16 * fields, f"Reading {path} ({fields:,} values)", streams.TOO_LARGE)
+            limits.check_fits(
+                _BYTES_PER_VALUE * fields, f"Reading {path} ({fields:,} values)", streams.TOO_LARGE
+            )
             piece = file.read()
             # pandas stores its index last.
             index = (piece.schema.pandas_metadata or {}).get("index_columns", [])
@@ -41,6 +47,9 @@ class Columns(Grid):
             columns = [_numbers_or_text(piece[column]) for column, _ in order]
         names = ["" if name.startswith("__index_level_") else name for _, name in order]
         marks = Marks.of_fields([], ",", self.decimal)
+        if any(column.type == pa.string() for column in columns[1:]):  # They may spell numbers.
+            texts = [x[:SAMPLE_SIZE].to_pylist() * (x.type == pa.string()) for x in columns]
+            marks.written = [[x or "" for x in row] for row in zip_longest(*texts)]
         return Table(path, names, [pa.table(columns, names=names)], marks)
 
 

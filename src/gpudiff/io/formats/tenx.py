@@ -13,6 +13,7 @@ from gpudiff.io.hints import Hints
 from gpudiff.io.parsing import streams
 
 _LISTS = {"features.tsv": "features|genes", "barcodes.tsv": "barcodes"}
+_BYTES_PER_VALUE = 32  # as coordinates, and again as compressed rows
 
 
 def files_of(path: Path) -> list[Path]:
@@ -31,10 +32,10 @@ def files_of(path: Path) -> list[Path]:
 
 def _fit(file: Path, word: str, matrix: Path) -> int | None:
     """How much of the matrix's name a list's name repeats, or None if it is another's list."""
-    parts = re.fullmatch(rf"(.*)(?:{word})(.*)\.(?:tsv|txt)(?:\.\w+)?", file.name)
+    parts = re.fullmatch(rf"(.*)(?:{word})(.*)\.(?:tsv|txt)(?:\.\w+)?", file.name.lower())
     if parts is None:
         return None
-    stem = matrix.name[: matrix.name.lower().rindex(".mtx")]
+    stem = matrix.name.lower().rpartition(".mtx")[0]
     name, before, after = (re.sub(r"[.-]", "_", x) for x in (stem, *parts.groups()))
     fits = f"{name}_".startswith(before) and name.endswith(after)
     return len(before) + len(after) if fits else None
@@ -64,7 +65,9 @@ def read_mtx(path: Path, hints: Hints) -> tuple[Any, list[str]]:
                 f"{matrix} is {n_genes:,} x {n_cells:,}, but {features.name} has {len(genes):,} "
                 f"lines and {barcodes.name} has {len(cells):,}. Download all three again."
             )
-        limits.check_fits(32 * n_values, f"Reading {matrix}", "Use a machine with more memory.")
+        limits.check_fits(
+            _BYTES_PER_VALUE * n_values, f"Reading {matrix}", "Use a machine with more memory."
+        )
         counts = mmread(matrix).T
     symbols = [gene[1] if gene[1:] else gene[0] for gene in genes]
     var = pd.DataFrame({"id": [gene[0] for gene in genes]}, index=symbols)

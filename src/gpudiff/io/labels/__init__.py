@@ -12,7 +12,6 @@ from gpudiff.io.hints import Hints
 from gpudiff.io.labels.from_sheet import Labelled, with_sheet
 from gpudiff.io.labels.from_table import with_own_labels
 from gpudiff.io.labels.single_cells import label_cells
-from gpudiff.io.layouts import long
 from gpudiff.io.layouts.in_columns import from_columns, sample_columns
 from gpudiff.io.layouts.in_rows import from_rows
 from gpudiff.io.name_matching import find_column
@@ -27,6 +26,7 @@ def open_labelled(path: Path, sheet_path: Path | None, hints: Hints) -> Labelled
         expected = [*hints.variables, *_given(hints.feature_column, hints.id_column)]
         return with_own_labels(formats.read_table(path, expected, hints), hints)
     if cls.is_cls(sheet_path):
+        hints.refuse(sheet_path, "its labels go by position", "id_column")
         if formats.is_single_cell(path):
             raise InputError(f"{sheet_path} can label only a table's columns. Give a sample sheet.")
         table = formats.read_table(path, _given(hints.feature_column), hints)
@@ -52,10 +52,8 @@ def open_unlabelled(path: Path, hints: Hints) -> tuple[pd.DataFrame, list[str]]:
     table = formats.read_table(path, _given(hints.feature_column), hints)
     if (ids := table.declared.sample_names) is None:
         frame = from_columns(table, sample_columns(table, hints), hints, "annotation")
-    elif (features := long.feature_column(table, hints)) is not None:
-        frame = long.pivot(table, ids, features, hints)
     else:
-        frame = from_rows(table, table.text(ids), {ids}, hints, ())
+        frame = from_rows(table, ids, (), hints, ())
     return frame, table.notes
 
 

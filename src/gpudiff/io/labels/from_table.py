@@ -13,14 +13,15 @@ from gpudiff.io.labels.from_sheet import Labelled, in_rows, with_sheet
 from gpudiff.io.labels.joining import Join, check_unique
 from gpudiff.io.labels.variables import is_label
 from gpudiff.io.layouts import feature_runs, long
-from gpudiff.io.layouts.in_columns import from_columns, possible_samples, summary_rows
+from gpudiff.io.layouts.in_columns import from_columns, possible_samples
 from gpudiff.io.layouts.in_rows import possible_ids
 from gpudiff.io.name_matching import Matching, find_column, positions_of
 from gpudiff.io.parsing.decimal_marks import Marks
-from gpudiff.io.parsing.fields import is_number, is_word
+from gpudiff.io.parsing.fields import is_number, is_row_counter, is_word
 from gpudiff.io.parsing.table import Table
 
-_MOST_TEXT_ROWS = 200
+_MOST_TEXT_ROWS = 200  # A table with more has words among its values, which is an error.
+_DISTINCT_SHARE = 0.8  # of a column of names, since a control may be repeated
 _NO_LABELS = Wording(
     "no_labels",
     "{path} has no column or row {group!r} to take labels from. Give a sample sheet with "
@@ -52,10 +53,8 @@ def _with_label_columns(table: Table, hints: Hints) -> Labelled:
         ids = _number_rows(table)
     else:
         table.notes.append(f"Samples are named by the column {table.names[ids]!r}.")
-    codes, first = table.codes(0)
-    totals = [row for row in summary_rows(first) if vocabulary.is_total(first[row])]
-    if totals and codes[-1] == totals[0]:
-        table.note_left_out("row", first[-1:], "totals")
+    if vocabulary.is_total(last := table.row(len(table) - 1)[0]):
+        table.note_left_out("row", [last], "totals")
         table.drop_rows([len(table) - 1])
 
     columns = list(dict.fromkeys([ids, *labels]))
@@ -75,14 +74,10 @@ def _id_column(table: Table, labels: list[int], hints: Hints) -> int | None:
     candidates = [column for column in possible_ids(table, hints) if column not in labels]
     if named := [c for c in candidates if vocabulary.is_sample_name(table.names[c])]:
         return named[0]
-    if (features := long.feature_column(table, hints)) is not None:
-        for column in candidates:
-            is_repeated = len(table.codes(column)[1]) < len(table)
-            if is_repeated and vocabulary.is_sample_id(table.names[column]):
-                return column
-        raise long.without_samples(table, features)
+    if (column := long.sample_column(table, candidates, labels[0], hints)) is not None:
+        return column
     distinct = next((column for column in candidates if _could_name_rows(table, column)), None)
-    if distinct is None or vocabulary.is_row_counter(table.text(distinct)):
+    if distinct is None or is_row_counter(table.text(distinct)):
         long.check_is_wide(table, hints)
     return distinct
 
@@ -90,7 +85,7 @@ def _id_column(table: Table, labels: list[int], hints: Hints) -> int | None:
 def _could_name_rows(table: Table, column: int) -> bool:
     names = table.codes(column)[1]
     is_measured = any("." in name and not is_word(name) for name in names)
-    return len(names) > 0.8 * len(table) and not is_measured
+    return len(names) > _DISTINCT_SHARE * len(table) and not is_measured
 
 
 def _number_rows(table: Table) -> int:
@@ -127,8 +122,8 @@ def _with_label_rows(table: Table, hints: Hints) -> Labelled:
     if hints.feature_range is None:
         near = feature_runs.near_an_edge(len(names), text)
         skipped = {row for row in near if vocabulary.is_sample_property(names[row])}
-        skipped |= {row for name in hints.ignore for row in positions_of(name, names)}
-        totals = set(summary_rows(names))
+        skipped |= hints.ignored(names)
+        totals = vocabulary.summaries(names)
         features = feature_runs.feature_positions(path, names, text, set(labels), skipped | totals)
         text = set(range(len(names))).difference(features, totals)
     data = from_columns(table, samples, hints, "no label", about_samples=text)

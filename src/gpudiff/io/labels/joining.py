@@ -14,6 +14,7 @@ from gpudiff.io.name_matching import Matching, find_column, match_names, tidy
 from gpudiff.io.parsing.fields import MISSING_LABELS
 from gpudiff.io.parsing.table import Table
 
+_MOST_LABELS = 3
 _TWO_COLUMNS = Wording(
     "two_id_columns",
     "{sheet}: both {first!r} and {second!r} could hold the sample names of {path}. "
@@ -61,6 +62,12 @@ class Join:
         repeated = [row for row, count in Counter(rows).items() if count > 1 and row >= 0]
         labels = self._variable(hints.variables[0]) if repeated else []
         return {row for row in repeated if not is_used(labels[row], hints)}
+
+    def contradicts(self, other: "Join") -> bool:
+        """Whether a join on another column would give some sample another row."""
+        ours, theirs = self.matching.pairs, other.matching.pairs
+        rows = set(zip(self.sheet.text(self.column), self.sheet.text(other.column), strict=True))
+        return any((id_, theirs[x]) not in rows for x, id_ in ours.items() if x in theirs)
 
     def notes(self, path: Path) -> list[str]:
         sheet, pairs = self.sheet, self.matching.pairs
@@ -124,16 +131,16 @@ def id_columns(sheet: Table, hints: Hints) -> list[int]:
 
 def join(sheet: Table, names: Sequence[str], hints: Hints) -> Join:
     """Join on the sheet's column whose values match the most names."""
-    fields = {column: sheet.text(column) for column in id_columns(sheet, hints)}
+    columns = {column: sheet.text(column) for column in id_columns(sheet, hints)}
     known = set(names) - {""}
-    exact = {column: known.intersection(ids) for column, ids in fields.items()}
-    share = max(map(len, exact.values())) / max(1, min(len(known), len(sheet)))
+    exact = {column: known.intersection(ids) for column, ids in columns.items()}
     fullest = max(exact.values(), key=len)
+    share = len(fullest) / max(1, min(len(known), len(sheet)))
     by_number = all(name.isdigit() for name in fullest)
     joins = []
-    for column, ids in fields.items():
+    for column, ids in columns.items():
         # Loose matching is slow, so it is for columns that could still turn out the best.
-        could_win = share < 1 and (exact[column] or (share < 0.5 and _mostly_distinct(ids)))
+        could_win = share < 1 and (exact[column] or (2 * share < 1 and could_name_samples(ids)))
         if could_win or (by_number and vocabulary.is_sample_id(sheet.names[column])):
             joins.append(Join(sheet, column, match_names(names, ids)))
         else:
@@ -141,13 +148,14 @@ def join(sheet: Table, names: Sequence[str], hints: Hints) -> Join:
 
     best = max(joins, key=lambda join: (len(join), len(join.matching.doubtful)))
     if best and best.by_number:
-        return _best_by_number(joins, fields)
-    rivals = (x for x in joins if len(x) == len(best) and _disagree(best, x, fields))
-    best.rival = next((other.column for other in rivals), None)
+        best, rivals = _best_by_number(joins)
+    else:
+        rivals = [other for other in joins if len(other) == len(best) and _differ(best, other)]
+    best.rival = rivals[0].column if rivals else None
     return best
 
 
-def _best_by_number(joins: list[Join], fields: dict[int, list[str]]) -> Join:
+def _best_by_number(joins: list[Join]) -> tuple[Join, list[Join]]:
     """Any column of small numbers matches numbered samples, so its header counts for more."""
     names = joins[0].sheet.names
 
@@ -159,31 +167,26 @@ def _best_by_number(joins: list[Join], fields: dict[int, list[str]]) -> Join:
     most = max(map(len, joins))
     likely = [join for join in joins if 2 * len(join) >= most]
     best = max(likely, key=lambda join: (claim(join), len(join)))
-    rivals = [x for x in likely if claim(x) == claim(best) and _disagree(best, x, fields)]
-    if claim(best) < 0:
-        rivals += [x for x in joins if vocabulary.is_sample_id(names[x.column])]
-    best.rival = rivals[0].column if rivals else None
-    return best
+    rivals = [other for other in likely if claim(other) == claim(best) and _differ(best, other)]
+    if claim(best) < 0:  # Row numbers match, though another column claims to name the samples.
+        rivals += [other for other in joins if vocabulary.is_sample_id(names[other.column])]
+    if not vocabulary.is_sample_id(names[best.column]):
+        rivals += [other for other in likely if len(other) > len(best)]
+    return best, rivals
 
 
-def _disagree(best: Join, other: Join, fields: dict[int, list[str]]) -> bool:
-    """Whether the two would give some sample different rows."""
-    if other is best:
-        return False
-    rows = set(zip(fields[best.column], fields[other.column], strict=True))
-    theirs = other.matching.pairs
-    return any(
-        (id_, theirs.get(name)) not in rows
-        for name, id_ in best.matching.pairs.items()
-        if name in theirs or len(other) == len(best)
+def _differ(best: Join, other: Join) -> bool:
+    others_as_many = (
+        len(other) == len(best) and other.matching.pairs.keys() != best.matching.pairs.keys()
     )
+    return other is not best and (others_as_many or best.contradicts(other))
 
 
-def _mostly_distinct(fields: list[str]) -> bool:
-    """With a row for each of up to eight lanes, a name may come that often."""
+def could_name_samples(fields: list[str]) -> bool:
+    """Names are mostly distinct or, with a row for each lane, more than any few labels."""
     filled = [field for field in fields if field not in MISSING_LABELS]
     distinct = len(set(filled))
-    return 2 * distinct >= len(filled) or (distinct > 3 and 8 * distinct >= len(filled))
+    return distinct > _MOST_LABELS or 2 * distinct >= len(filled)
 
 
 def no_names_in_common(path: Path, names: str, sheet: Table) -> InputError:

@@ -13,7 +13,7 @@ from gpudiff.errors import InputError, counted, some_of
 from gpudiff.io.hints import Hints, option
 from gpudiff.io.name_matching import fold, tidy
 from gpudiff.io.parsing.decimal_marks import Marks
-from gpudiff.io.parsing.fields import MISSING_LABELS, MISSING_VALUES, is_number
+from gpudiff.io.parsing.fields import MISSING_LABELS, MISSING_VALUES, as_number, is_number
 from gpudiff.io.parsing.table import Table
 
 _GROUPS_LISTED = 20
@@ -46,7 +46,7 @@ def read_labels(
     tidied = {field: tidy(field) for field in written.categories}
     labels = sorted({label for label in tidied.values() if is_label(label, hints)})
     if all(is_number(label) for label in labels):
-        labels.sort(key=lambda label: float(label.replace(",", ".")))
+        labels.sort(key=as_number)
     code_of = {label: code for code, label in enumerate(labels)}
     place = f"{sheet.path}, column {sheet.names[column]!r}"
     _check_spellings(place, labels, groups)

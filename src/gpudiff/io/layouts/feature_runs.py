@@ -3,9 +3,8 @@
 Text cuts a table's numeric columns (or rows) into runs, and the longest run is of features.
 """
 
-import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -13,18 +12,18 @@ from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, some_of
 from gpudiff.io import vocabulary
 from gpudiff.io.hints import Hints, option
-from gpudiff.io.name_matching import positions_of
+from gpudiff.io.name_matching import positions_of, without_numbers
 
 _FEW = 20  # A run this short, and a fifth of the longest, may describe the samples.
-_MANY = 100  # A run longer than this does not.
-_DIGITS = re.compile(r"\d+")
+_MANY = 100  # A run this long does not.
+_SHARE_IN_A_PATTERN = 0.8
 _FEWEST_IN_A_SERIES = 8  # such as M1 to M8
 _TWO_READINGS = Wording(
     "features_or_annotation",
     "{path}: the numbers in {run} {evidence}, so they may be features or may describe the samples. "
     "Give the first and last feature with {range}, or name what is not a feature with {ignore}.",
 )
-_UNKNOWN = Wording("unknown_name", "{option}: {path} has {found} named {name!r}.")
+_UNKNOWN = Wording("unknown_feature", "{option}: {path} has no feature named {name!r}.")
 
 
 def feature_positions(
@@ -36,7 +35,7 @@ def feature_positions(
     main = max(runs, key=len, default=[])
     if not main:
         return []
-    forms = _DIGITS.sub("0", "\0".join(names)).split("\0")
+    forms = without_numbers("\0".join(names)).split("\0")
     pattern, count = Counter(forms[i] for i in main).most_common(1)[0]
     series = [place for place, i in enumerate(main) if forms[i] == pattern]
     is_unbroken = "0" in pattern and series[-1] - series[0] + 1 == count >= _FEWEST_IN_A_SERIES
@@ -46,15 +45,15 @@ def feature_positions(
             path, outside, f"stand beside a series of names like {names[main[series[0]]]!r}"
         )
 
-    has_pattern = count >= 0.8 * len(main) and count > 1
+    has_pattern = count >= _SHARE_IN_A_PATTERN * len(main) and count > 1
     features = []
     for run in filter(None, runs):
         is_alike = has_pattern and all(forms[i] == pattern for i in run)
-        if run is main or is_alike or len(run) > _MANY:
+        if run is main or is_alike or len(run) >= _MANY:
             features += run
             continue
         between = sorted(i for i in text if min(run[0], main[0]) < i < max(run[0], main[0]))
-        beside_labels = any(i in labels or _describes_samples(names[i]) for i in between)
+        beside_labels = any(i in labels or vocabulary.describes_samples(names[i]) for i in between)
         is_few = len(run) <= _FEW and 5 * len(run) < len(main)
         if not (is_few and (beside_labels or has_pattern)):
             apart = some_of((names[i] for i in between), 3)
@@ -83,21 +82,6 @@ def stated_range(path: Path, names: Sequence[str], hints: Hints) -> range | None
     ends = []
     for name in hints.feature_range:
         if not (found := positions_of(name, names)):
-            stated = {"option": option("feature_range"), "found": "no feature"}
-            raise InputError(_UNKNOWN(path=str(path), name=name, **stated))
+            raise InputError(_UNKNOWN(path=str(path), name=name, option=option("feature_range")))
         ends += found
     return range(min(ends), max(ends) + 1)
-
-
-def ignored(path: Path, hints: Hints, *axes: Sequence[str]) -> list[Collection[int]]:
-    """For each axis, the positions that the user asked to leave out."""
-    found = {name: [positions_of(name, names) for names in axes] for name in hints.ignore}
-    for name, places in found.items():
-        if not any(places):
-            stated = {"option": option("ignore"), "found": "no column or row"}
-            raise InputError(_UNKNOWN(path=str(path), name=name, **stated))
-    return [{i for places in found.values() for i in places[axis]} for axis in range(len(axes))]
-
-
-def _describes_samples(name: str) -> bool:
-    return vocabulary.is_sample_id(name) or vocabulary.is_sample_property(name)

@@ -12,15 +12,17 @@ from gpudiff.io.labels.joining import check_unique
 from gpudiff.io.layouts import feature_runs
 from gpudiff.io.layouts.matrix_frame import as_frame, read_values
 from gpudiff.io.name_matching import find_column, fold, positions_of, words_of
-from gpudiff.io.parsing.fields import MISSING_LABELS
+from gpudiff.io.parsing.fields import MISSING_LABELS, is_row_counter
 from gpudiff.io.parsing.table import Table
+
+_DISTINCT_SHARE = 0.9  # of a column of numeric IDs, since a gene may have several rows
 
 
 def possible_samples(table: Table, hints: Hints) -> list[str]:
     """The header, blank where a column cannot be a sample."""
     values = table.declared.values
     allowed = set(range(len(table.names)) if values is None else values)
-    allowed -= {column for name in hints.ignore for column in positions_of(name, table.names)}
+    allowed -= hints.ignored(table.names)
     return [name if column in allowed else "" for column, name in enumerate(table.names)]
 
 
@@ -74,18 +76,20 @@ def from_columns(
             f"{table.path}: the last column has no name, and the first is named as a sample. "
             "Move the header one field to the right."
         )
-    column = _name_column(table, others, hints)
-    spare = [c for c in others if c != column and _identifies(table, c)]
-    features, *identifiers = (table.text(c) for c in [column, *spare])
+    ignored = hints.ignored(table.names)
+    naming = [column for column in others if column not in ignored]
+    column = _name_column(table, naming, hints)
+    features = table.text(column)
+    identifiers = [table.text(c) for c in naming if c != column and _identifies(table, c)]
     features = _with_gaps_filled(table, features, identifiers)
 
-    _, annotating = feature_runs.ignored(table.path, hints, table.names, features)
-    annotating = {*annotating, *about_samples}
+    annotating = {*hints.ignored(features), *about_samples}
     if (stated := feature_runs.stated_range(table.path, features, hints)) is not None:
         annotating |= {*range(stated.start), *range(stated.stop, len(features))}
     elif table.declared.values is None:
         annotating |= _about_samples_at_the_ends(features, sheet_names)
-    totals = {row for names in [features, *identifiers] for row in summary_rows(names)} - annotating
+    totals = set(table.rows_matching(others, vocabulary.HTSEQ_COUNTER).tolist())
+    totals = totals.union(*map(vocabulary.summaries, [features, *identifiers])) - annotating
     for rows, reason in (annotating, "annotation"), (totals, "totals"):
         table.note_left_out("row", [features[row] for row in sorted(rows)], reason)
     if unwanted := annotating | totals:
@@ -95,13 +99,7 @@ def from_columns(
 
     values, title = read_values(table, samples, features), table.names[column].strip()
     where = f"named by {title!r}" if title else "in rows"
-    return as_frame(table, values, features, [table.names[c] for c in samples], where)
-
-
-def summary_rows(names: list[str]) -> list[int]:
-    """The rows that count unassigned reads, or total the others."""
-    rows = [row for row, name in enumerate(names) if vocabulary.is_read_counter(name)]
-    return rows + [len(names) - 1] * any(map(vocabulary.is_total, names[-1:]))
+    return as_frame(table, values, features, [table.names[c] for c in samples], where, hints)
 
 
 def _about_samples_at_the_ends(features: list[str], sheet_names: Collection[str]) -> set[int]:
@@ -117,7 +115,7 @@ def _about_samples_at_the_ends(features: list[str], sheet_names: Collection[str]
 def _identifies(table: Table, column: int) -> bool:
     name = table.names[column]
     if column == 0 and not vocabulary.is_feature_property(name):
-        return not vocabulary.is_row_counter(table.text(0))
+        return not is_row_counter(table.text(0))
     return vocabulary.is_feature_id(name)
 
 
@@ -128,7 +126,9 @@ def _with_gaps_filled(table: Table, names: list[str], identifiers: list[list[str
     for row in rows:
         known = (ids[row] for ids in identifiers if ids[row].strip() not in gaps)
         names[row] = next(known, names[row].strip() or f"row {row + 1}")
-    if rows := [row for row in rows if names[row] not in gaps and not summary_rows([names[row]])]:
+    if rows := [
+        row for row in rows if names[row] not in gaps and not vocabulary.summaries([names[row]])
+    ]:
         table.notes.append(
             f"Gave {counted(len(rows), 'feature')} with no name another ID, or else the number of "
             f"its row, such as {names[rows[0]]!r}."
@@ -139,8 +139,10 @@ def _with_gaps_filled(table: Table, names: list[str], identifiers: list[list[str
 def _name_column(table: Table, columns: list[int], hints: Hints) -> int:
     """Of the columns that are not samples, the one that names the features."""
     if hints.feature_column is not None:
-        return find_column(table.path, hints.feature_column, table.names)
-    if table.declared.feature_names is not None:
+        if (column := find_column(table.path, hints.feature_column, table.names)) not in columns:
+            hints.refuse(table.path, "that column is a sample, or is ignored", "feature_column")
+        return column
+    if table.declared.feature_names in columns:
         return table.declared.feature_names
     for column, has_words in zip(columns, table.census(columns)[1], strict=True):
         name = table.names[column]
@@ -159,6 +161,6 @@ def _could_name(table: Table, column: int) -> bool:
     fields = table.text(column)
     return (
         all(field.isdigit() for field in fields)
-        and len(set(fields)) > 0.9 * len(fields)
+        and len(set(fields)) > _DISTINCT_SHARE * len(fields)
         and _identifies(table, column)
     )

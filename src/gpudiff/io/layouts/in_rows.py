@@ -5,15 +5,15 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from gpudiff.errors import InputError, some_of
+from gpudiff.errors import InputError, shortened, some_of
 from gpudiff.io import vocabulary
 from gpudiff.io.hints import Hints
-from gpudiff.io.layouts import feature_runs
+from gpudiff.io.layouts import feature_runs, long
 from gpudiff.io.layouts.matrix_frame import as_frame, read_values
 from gpudiff.io.name_matching import fold, positions_of
 from gpudiff.io.parsing.table import Table
 
-_TEXT_COLUMNS_TRIED = 10
+_TEXT_COLUMNS_TRIED = 10  # Matching names is slow, and they stand near the start.
 
 
 def possible_ids(table: Table, hints: Hints) -> list[int]:
@@ -33,20 +33,19 @@ def possible_ids(table: Table, hints: Hints) -> list[int]:
 
 
 def from_rows(
-    table: Table, samples: list[str], used: set[int], hints: Hints, sheet_names: Collection[str]
+    table: Table, ids: int, labels: Collection[int], hints: Hints, sheet_names: Collection[str]
 ) -> pd.DataFrame:
-    """The matrix of a table whose ``used`` columns hold its samples' names and labels."""
-    path, declared = table.path, table.declared
+    """The matrix of a table whose column ``ids`` names the samples. If they repeat, it is long."""
+    path, declared, used = table.path, table.declared, {ids, *labels}
+    if len(samples := table.codes(ids)[1]) < len(table):
+        return long.from_long(table, ids, hints)
     hints.refuse(path, "it has a row for each sample, and a column for each feature", "values")
     names = _feature_names(table, hints)
-    (skipped,) = feature_runs.ignored(path, hints, names)
-    counters = [column for column, name in enumerate(names) if vocabulary.is_read_counter(name)]
-    totals = {*counters, *[len(names) - 1] * vocabulary.is_total(names[-1])} - used
-    skipped = {*skipped, *totals}
+    totals = vocabulary.summaries(names) - used
+    skipped = hints.ignored(names) | totals
 
-    if (
-        stated := feature_runs.stated_range(path, names, hints)
-    ) is None and declared.values is not None:
+    stated = feature_runs.stated_range(path, names, hints)
+    if stated is None and declared.values is not None:
         columns = sorted(set(declared.values) - skipped - used)
     else:
         numbers, words = table.census(range(len(names)))
@@ -64,17 +63,14 @@ def from_rows(
     table.note_left_out("column", [names[column] for column in left_out], "annotation")
     table.note_left_out("column", [names[column] for column in sorted(totals)], "totals")
     features = [names[column] for column in columns]
-    span = f"in the columns from {features[0][:60]!r} to {features[-1][:60]!r}"
-    return as_frame(table, read_values(table, columns, samples).T, features, samples, span)
+    span = f"in the columns from {shortened(features[0])!r} to {shortened(features[-1])!r}"
+    return as_frame(table, read_values(table, columns, samples).T, features, samples, span, hints)
 
 
 def _is_annotation(name: str, column: int) -> bool:
-    return (
-        not name.strip()
-        or vocabulary.is_sample_id(name)
-        or vocabulary.is_sample_property(name)
-        or (column == 0 and name in ("X", "Unnamed: 0", "...1"))  # row numbers, saved twice
-    )
+    # Elsewhere than first, X1 or V1 is a feature.
+    is_row_number = column == 0 and name in ("X", "Unnamed: 0", "...1")
+    return not name.strip() or is_row_number or vocabulary.describes_samples(name)
 
 
 def _feature_names(table: Table, hints: Hints) -> list[str]:

@@ -1,5 +1,6 @@
 """Long tables, which have a row for each sample and feature."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -8,28 +9,24 @@ from numpy.typing import NDArray
 
 from gpudiff._core import memory as limits
 from gpudiff._core.notes import Wording
-from gpudiff.errors import InputError, counted, some_of
+from gpudiff.errors import InputError, counted, shortened, some_of
 from gpudiff.io import vocabulary
 from gpudiff.io.hints import Hints, option
-from gpudiff.io.layouts import feature_runs
 from gpudiff.io.layouts.matrix_frame import as_frame, read_values
-from gpudiff.io.name_matching import find_column, positions_of
+from gpudiff.io.name_matching import find_column
 from gpudiff.io.parsing.table import Table
 
 Codes = NDArray[np.intp]
 
-_MOST_MEASURES = 10  # columns of a long table, such as a value, its error and its limit
+_MOST_COLUMNS = 100  # of a long table that is known by its shape alone
+_MOST_MEASURES = 10  # of its numeric columns, such as a value, its error and its limit
 _LONG = "{path} is a long table, with a row for each sample and feature"
-_NO_SAMPLES = Wording(
+_UNKNOWN_SAMPLES = Wording(
     "long_without_samples",
-    _LONG + " ({features!r}), but no column is known to name the samples. Name it with {option}, "
-    "or pivot the table to have a column for each sample.",
-)
-_MAY_BE_LONG = Wording(
-    "may_be_long",
-    "{path} may be a long table: no column names each row, and the text in {listed} repeats. If "
-    "so, name its columns with {id_column} and {feature_column}, or pivot it. If each row is a "
-    "sample, give the first and last feature with {feature_range}.",
+    "{path} seems to be a long table, with a row for each sample and feature: no column names each "
+    "row, and the text in {listed} repeats. Name its columns with {id_column} and "
+    "{feature_column}, or pivot it to have a column for each sample. If each row is a sample, give "
+    "the first and last feature with {feature_range}.",
 )
 _WHICH_VALUES = Wording(
     "long_which_values", _LONG + ". Name its column of values with {option}, from: {listed}."
@@ -47,79 +44,86 @@ _REPEATED = Wording(
 )
 
 
-def feature_column(table: Table, hints: Hints) -> int | None:
-    """The column of features, if the table is long by its format, its headers or the user."""
+def feature_column(table: Table, ids: int, hints: Hints) -> int | None:
+    """The column of features, if the table is long by its format, its shape or the user's word.
+
+    By its shape, it has one column of values, and a column of features that either has a usual
+    header or, together with the samples in ``ids``, tells every row apart.
+    """
+    if table.declared.values is not None:
+        return None
     if hints.feature_column is not None:
-        named = positions_of(hints.feature_column, table.names)[:1]
-    elif table.declared.feature_names is not None:
-        named = [table.declared.feature_names]
-    else:
-        named = [
-            column
-            for column, name in enumerate(table.names[:100])
-            if _names_features(name, table) and name not in hints.variables
-        ]
-    if not named or table.declared.values is not None:
+        return find_column(table.path, hints.feature_column, table.names)
+    if table.declared.feature_names is not None:
+        return table.declared.feature_names
+    if len(table.names) > _MOST_COLUMNS or not _repeats(samples := table.codes(ids)[0]):
         return None
     numeric = _numeric_columns(table)
-    repeats = (c for c in named if 1 < 2 * len(table.codes(c)[1]) <= len(table) + 1)
-    column = next(repeats, None)
-    measured = [c for c in numeric if c != column and not _is_annotation(table.names[c], hints)]
-    is_told = hints.feature_column is not None or hints.values is not None or table.declared.format
-    has_values = len(measured) == 1 or any(vocabulary.is_value(table.names[c]) for c in measured)
-    return column if is_told or has_values else None
+    headed = [c for c, name in enumerate(table.names) if vocabulary.is_feature_kind(name)]
+    text = [c for c in range(len(table.names)) if c not in numeric]
+    for column in dict.fromkeys([*headed, *text]):
+        if column == ids or _is_annotation(table.names[column], hints):
+            continue
+        features = table.codes(column)[0]
+        if _repeats(features) and (column in headed or _tell_rows_apart(samples, features)):
+            measures = _measures(table, {ids: samples, column: features}, hints)
+            if hints.values is not None or _hold_values(table, measures):
+                return column
+    return None
+
+
+def sample_column(table: Table, candidates: Sequence[int], group: int, hints: Hints) -> int | None:
+    """In a long table with its own labels, the finest column whose names each have one label."""
+    if len(table.names) > _MOST_COLUMNS:
+        return None
+    labels, codes = table.codes(group)[0], {c: table.codes(c)[0] for c in candidates}
+    fitting = [c for c in candidates if _repeats(codes[c]) and _follows(labels, codes[c])]
+    fitting.sort(key=lambda column: -codes[column].max())
+    return next((c for c in fitting if feature_column(table, c, hints) not in (None, c)), None)
 
 
 def check_is_wide(table: Table, hints: Hints) -> None:
     """With no sample names, a few numbers beside text that repeats may be a long table's."""
     numeric = _numeric_columns(table)
-    measured = [column for column in numeric if not _is_annotation(table.names[column], hints)]
-    if hints.feature_range is not None or not 0 < len(measured) <= _MOST_MEASURES:
+    measures = [column for column in numeric if not _is_annotation(table.names[column], hints)]
+    if hints.feature_range is not None or not 0 < len(measures) <= _MOST_MEASURES:
         return
     told = (*hints.variables, *hints.ignore)
     text = [c for c, name in enumerate(table.names) if c not in numeric and name not in told]
-    codes = {column: table.codes(column)[0] for column in text[:_MOST_MEASURES]}
-    keys = {column: x for column, x in codes.items() if 2 <= x.max() + 1 <= len(table) / 2}
-    crossed = any(pd.Index(a * len(table) + b).is_unique for a, b in combinations(keys.values(), 2))
-    if crossed or (keys and len(measured) == 1):
+    keys = {c: codes for c in text[:_MOST_COLUMNS] if _repeats(codes := table.codes(c)[0])}
+    is_crossed = any(_tell_rows_apart(*pair) for pair in combinations(keys.values(), 2))
+    if is_crossed or (keys and _hold_values(table, measures)):
         options = {key: option(key) for key in ("id_column", "feature_column", "feature_range")}
         listed = some_of(table.names[column] for column in keys)
-        raise InputError(_MAY_BE_LONG(path=str(table.path), listed=listed, **options))
+        raise InputError(_UNKNOWN_SAMPLES(path=str(table.path), listed=listed, **options))
 
 
-def without_samples(table: Table, features: int) -> InputError:
-    names = {"path": str(table.path), "features": table.names[features]}
-    return InputError(_NO_SAMPLES(**names, option=option("id_column")))
-
-
-def repeated_samples(table: Table, names: list[str]) -> InputError:
-    options = {"features": option("feature_column"), "values": option("values")}
-    return InputError(_REPEATED(path=str(table.path), listed=some_of(names), **options))
-
-
-def pivot(table: Table, ids: int, column: int, hints: Hints) -> pd.DataFrame:
-    """The matrix of a table whose samples are named in ``ids``, and features in ``column``."""
+def from_long(table: Table, ids: int, hints: Hints) -> pd.DataFrame:
+    """The matrix of a table whose samples, named in ``ids``, repeat."""
     path = table.path
+    if (column := feature_column(table, ids, hints)) is None:
+        samples, names = table.codes(ids)
+        listed = some_of(names[code] for code in np.flatnonzero(np.bincount(samples) > 1))
+        options = {"features": option("feature_column"), "values": option("values")}
+        raise InputError(_REPEATED(path=str(path), listed=listed, **options))
     hints.refuse(path, "it is a long table", "feature_range")
+    _leave_out_unwanted(table, column, hints)
     features, names = table.codes(column, trimmed=True)
-    _, unwanted = feature_runs.ignored(path, hints, table.names, names)
-    unwanted = {*unwanted, *(i for i, x in enumerate(names) if vocabulary.is_read_counter(x))}
-    if unwanted:
-        table.note_left_out("feature", [names[i] for i in sorted(unwanted)], "totals or ignored")
-        table.drop_rows(np.flatnonzero(np.isin(features, list(unwanted))))
-        features, names = table.codes(column, trimmed=True)
     samples, sample_names = table.codes(ids)
     value = _value_column(table, {ids: samples, column: features}, hints)
+    ignored = hints.ignored(table.names) - {ids, column, value}
+    table.note_left_out("column", [table.names[c] for c in sorted(ignored)], "ignored")
     row_names = np.array(sample_names, dtype=object)[samples].tolist()
     values = read_values(table, [value], row_names)[:, 0]
 
     matrix, clash = _spread(values, features, samples)
-    if clash is not None and (finer := _finer_key(table, features, samples)) is not None:
-        names = [names[code] for code in features[np.unique(finer, return_index=True)[1]]]
-        features = finer
+    if (clash is not None or "" in names) and (finer := _finer_key(table, column, samples)):
+        coarse, (features, finer_names) = features, finer
+        firsts = np.unique(features, return_index=True)[1]
+        names = [names[x] or name for x, name in zip(coarse[firsts], finer_names, strict=True)]
         matrix, clash = _spread(values, features, samples)
     if clash is not None:
-        place = {"feature": names[features[clash]][:60], "sample": row_names[clash]}
+        place = {"feature": shortened(names[features[clash]]), "sample": row_names[clash]}
         options = {"features": option("feature_column"), "samples": option("id_column")}
         raise InputError(_TWO_VALUES(path=str(path), **place, **options))
     if n_absent := matrix.size - len(pd.unique(features * matrix.shape[1] + samples)):
@@ -128,7 +132,18 @@ def pivot(table: Table, ids: int, column: int, hints: Hints) -> pd.DataFrame:
             "Those are missing, and not zero."
         )
     where = f"a long table of {table.names[value]!r}, named by {table.names[column]!r}"
-    return as_frame(table, matrix, names, sample_names, where)
+    return as_frame(table, matrix, names, sample_names, where, hints)
+
+
+def _leave_out_unwanted(table: Table, column: int, hints: Hints) -> None:
+    counters = table.rows_matching(range(len(table.names)), vocabulary.HTSEQ_COUNTER)
+    features, names = table.codes(column, trimmed=True)
+    unwanted = hints.ignored(names)
+    unwanted |= {code for code, name in enumerate(names) if vocabulary.is_read_counter(name)}
+    rows = np.union1d(counters, np.flatnonzero(np.isin(features, list(unwanted))))
+    left_out = [names[code] for code in np.unique(features[rows])]
+    table.note_left_out("feature", left_out, "read counters, or ignored")
+    table.drop_rows(rows)
 
 
 def _spread(values: np.ndarray, features: Codes, samples: Codes) -> tuple[np.ndarray, int | None]:
@@ -143,36 +158,54 @@ def _spread(values: np.ndarray, features: Codes, samples: Codes) -> tuple[np.nda
     return matrix, int(clashes[0]) if len(clashes) else None
 
 
-def _finer_key(table: Table, features: Codes, samples: Codes) -> Codes | None:
+def _finer_key(table: Table, column: int, samples: Codes) -> tuple[Codes, list[str]] | None:
     """Features may share a name but not an ID, as one protein does on two of Olink's panels."""
-    for column, name in enumerate(table.names):
-        if name == "OlinkID" or vocabulary.is_feature_kind(name):
-            codes = table.codes(column)[0]
-            is_key = pd.Index(codes * (samples.max() + 1) + samples).is_unique
-            if is_key and _follows(features, codes):
-                return codes
+    features = table.codes(column, trimmed=True)[0]
+    for other, name in enumerate(table.names):
+        if other != column and vocabulary.is_feature_kind(name):
+            codes, ids = table.codes(other)
+            if _tell_rows_apart(samples, codes) and _follows(features, codes):
+                return codes, ids
     return None
 
 
 def _value_column(table: Table, keys: dict[int, Codes], hints: Hints) -> int:
     if hints.values is not None:
         return find_column(table.path, hints.values, table.names)
-    if len(usual := table.declared.usual(table.names)) == 1:
-        return usual[0]
-    # A number that is the same throughout a feature or a sample, such as a limit, describes it.
-    varying = [
-        column
-        for column in _numeric_columns(table)
-        if column not in keys
-        and not _is_annotation(table.names[column], hints)
-        and not any(_follows(table.codes(column)[0], key) for key in keys.values())
-    ]
-    if len(varying) != 1:
-        listed = some_of((table.names[c] for c in varying or _numeric_columns(table)), 20)
+    fitting = table.declared.usual(table.names) or _measures(table, keys, hints)
+    if len(fitting) != 1:
+        listed = some_of((table.names[c] for c in fitting or _numeric_columns(table)), 20)
         raise InputError(
             _WHICH_VALUES(path=str(table.path), listed=listed, option=option("values"))
         )
-    return varying[0]
+    return fitting[0]
+
+
+def _measures(table: Table, keys: dict[int, Codes], hints: Hints) -> list[int]:
+    """A number that is the same throughout a feature or a sample, such as a limit, describes it."""
+    numeric = [
+        column
+        for column in _numeric_columns(table)
+        if column not in keys and not _is_key_or_label(table.names[column], hints)
+    ]
+    if len(numeric) == 1:
+        return numeric
+    codes = ((column, table.codes(column)[0]) for column in numeric)
+    varying = [c for c, x in codes if not any(_follows(x, key) for key in keys.values())]
+    return [c for c in varying if not vocabulary.is_sample_property(table.names[c])] or varying
+
+
+def _hold_values(table: Table, measures: list[int]) -> bool:
+    return len(measures) == 1 or any(vocabulary.is_value(table.names[c]) for c in measures)
+
+
+def _repeats(codes: Codes) -> bool:
+    """Whether there are several names, and they come twice or more on average."""
+    return bool(2 <= codes.max() + 1 <= (len(codes) + 1) / 2)
+
+
+def _tell_rows_apart(first: Codes, second: Codes) -> bool:
+    return pd.Index(first * (second.max() + 1) + second).is_unique
 
 
 def _follows(codes: Codes, key: Codes) -> bool:
@@ -182,20 +215,14 @@ def _follows(codes: Codes, key: Codes) -> bool:
     return bool((last[key] == codes).all())
 
 
-def _names_features(name: str, table: Table) -> bool:
-    is_melted = name == "name" and "value" in table.names  # by tidyr's pivot_longer
-    is_spectronauts = name.startswith("PG.Protein") or name == "PG.Genes"
-    return is_melted or is_spectronauts or (vocabulary.is_feature_kind(name) and name != "name")
-
-
 def _numeric_columns(table: Table) -> list[int]:
     return np.flatnonzero(table.census(range(len(table.names)))[0]).tolist()
 
 
+def _is_key_or_label(name: str, hints: Hints) -> bool:
+    is_told = name in hints.variables or bool(hints.ignored([name]))
+    return is_told or vocabulary.is_row_number(name) or vocabulary.is_sample_id(name)
+
+
 def _is_annotation(name: str, hints: Hints) -> bool:
-    return (
-        name in (*hints.variables, *hints.ignore)
-        or vocabulary.is_row_number(name)
-        or vocabulary.is_sample_id(name)
-        or vocabulary.is_sample_property(name)
-    )
+    return _is_key_or_label(name, hints) or vocabulary.is_sample_property(name)

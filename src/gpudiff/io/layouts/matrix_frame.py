@@ -5,11 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, counted, some_of
+from gpudiff.io.hints import Hints, option
+from gpudiff.io.name_matching import positions_of
 from gpudiff.io.parsing.table import Table
 
 # A protein group can list thousands of members, which no console or spreadsheet can show.
 _LONGEST_LIST, _LIST_SHOWN = 1000, 200
+_COUNTED_AT_ONCE = 1 << 17  # values, so that counting the missing ones takes no memory to speak of
+_NOT_IGNORED = Wording(
+    "not_ignored", "{option}: {path} has no column or row named {name!r} that can be left out."
+)
 
 
 def read_values(table: Table, columns: Sequence[int], row_names: Sequence[str]) -> np.ndarray:
@@ -27,8 +34,16 @@ def read_values(table: Table, columns: Sequence[int], row_names: Sequence[str]) 
 
 
 def as_frame(
-    table: Table, values: np.ndarray, features: list[str], samples: list[str], where: str
+    table: Table,
+    values: np.ndarray,
+    features: list[str],
+    samples: list[str],
+    where: str,
+    hints: Hints,
 ) -> pd.DataFrame:
+    for name in hints.ignore:
+        if not positions_of(name, table.left_out):
+            raise InputError(_NOT_IGNORED(path=str(table.path), name=name, option=option("ignore")))
     if not features:
         raise InputError(f"{table.path} has no features. Check that it is the matrix.")
     if max(map(len, features)) > _LONGEST_LIST:
@@ -40,7 +55,7 @@ def as_frame(
         f"Read {table.path.name}: {counted(len(features), 'feature')} ({where}) "
         f"and {counted(len(samples), 'sample')}"
     )
-    blocks = np.array_split(values.ravel("K"), 1 + values.size // 2**17)
+    blocks = np.array_split(values.ravel("K"), 1 + values.size // _COUNTED_AT_ONCE)
     if n_missing := sum(int(np.count_nonzero(np.isnan(block))) for block in blocks):
         summary += f", with {counted(n_missing, 'missing value')}"
     table.notes.insert(0, summary + ".")

@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpudiff.io.parsing.fields import MISSING_VALUES, NUMBER, is_number
+from gpudiff.io.parsing.fields import MISSING_VALUES, NUMBER, SAMPLE_SIZE, is_number
 
 _GROUPED = r"^[-+]?[1-9][0-9]{0,2}([.,' \x{a0}\x{202f}][0-9]{3})+([.,][0-9]*)?$"
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_SMALL_WHOLE = re.compile(r"[-+]?[1-9]\d{0,2}")
+_SMALL_WHOLE = re.compile(r"[-+]?\d{1,3}")
 
 
 @dataclass
@@ -35,6 +35,14 @@ class Marks:
         numbers = "".join(filter(is_number, fields)) if delimiter != "," else ""
         decimal = max(".,", key=numbers.count)
         return cls(decimal, is_unusual=decimal == "," and delimiter != ";")
+
+    @classmethod
+    def of_rows(
+        cls, rows: Sequence[Sequence[object]], delimiter: str, stated: str | None
+    ) -> "Marks":
+        """As `of_fields`, from the text in a corner of a table, less its column of names."""
+        corner = (x for row in rows[:SAMPLE_SIZE] for x in row[1:SAMPLE_SIZE] if isinstance(x, str))
+        return cls.of_fields(corner, delimiter, stated)
 
     def settles(self, field: str) -> bool:
         """Whether a field is a number whose mark cannot group thousands, such as 0.5."""

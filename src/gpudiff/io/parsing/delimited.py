@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gpudiff._core import memory as limits
-from gpudiff.errors import InputError
+from gpudiff.errors import InputError, shortened
 from gpudiff.io.name_matching import fold
 from gpudiff.io.parsing import streams
 from gpudiff.io.parsing.decimal_marks import Marks
@@ -27,13 +27,17 @@ from gpudiff.io.vocabulary import is_feature_id, is_sample_id
 _CHUNK_ROWS, _CHUNK_BYTES = 1000, (1 << 21, 1 << 25)
 _OPEN_QUOTE = "a quote opens and is not closed. Close it or remove it."
 _FIELDS_KEPT = 2000  # of each chunk, while it is unclear what a mark in a number means
+_FIELDS_SAMPLED = 5000  # of the first rows, to choose the columns' types
+_NAME_COLUMNS = 3  # The first few may hold numbers that are names.
+_QUOTES_CHECKED = 50  # text columns, since an unclosed quote is nearly always in a name
+_PARSING_OVERHEAD = 1.5  # memory, over the parsed fields' own
 
 
 def read_delimited(
     path: Path, layout: Layout, expected: Collection[str], all_text: bool, decimal: str | None
 ) -> Table:
     """Read a text table. Columns that may hold names, such as ``007``, are kept as text."""
-    sample = layout.first_rows[: 1 + 5_000 // len(layout.names)]
+    sample = layout.first_rows[: 1 + _FIELDS_SAMPLED // len(layout.names)]
     # A sheet's first column may be its only numeric one; a matrix's may hold names like "1.10".
     fields = [field for row in sample for field in row[0 if all_text else 1 :]]
     marks = Marks.of_fields(fields, layout.delimiter, decimal)
@@ -43,16 +47,18 @@ def read_delimited(
     is_text = [
         all_text
         or has_label_row
-        or column < 3
+        or column < _NAME_COLUMNS
         or fold(name) in wanted
         or is_sample_id(name)
         or is_feature_id(name)
         or any(is_word(row[column]) for row in sample)
         for column, name in enumerate(layout.names)
     ]
-    is_counts = not any(marks.decimal in field for row in sample for field in row[3:])
+    is_counts = not any(marks.decimal in field for row in sample for field in row[_NAME_COLUMNS:])
     parser = _Parser(path, layout.delimiter, is_text, marks.decimal, is_counts)
-    if not (all_text or marks.is_stated or any(map(marks.settles, fields))):
+    # Annotation, such as GC content, stands at the ends and says nothing of the values' marks.
+    middle = (row[len(row) // 2] for row in layout.first_rows)
+    if not (all_text or marks.is_stated or any(map(marks.settles, middle))):
         parser.written = marks.written
     pieces, is_ended = _parse_rows(path, layout, parser)
     # Some editors end a file so. A download that stopped in its last field looks the same.
@@ -145,7 +151,7 @@ class _Parser:
         """An unclosed quote can swallow whole rows and still leave the right number of fields."""
         string = pa.string()
         text = [i for i, kind in enumerate(piece.schema.types) if kind == string]
-        for column in sorted({*text[:50], *text[-1:]}):
+        for column in sorted({*text[:_QUOTES_CHECKED], *text[-1:]}):
             fields = piece[column]
             for field in fields.filter(pc.match_substring(fields, "\n")).to_pylist():
                 if field.count(self.delimiter) >= max(1, len(self.keys) - 1):
@@ -158,7 +164,9 @@ class _Parser:
             for number, line in enumerate(streams.lines(self.path), 1)
             if (line.rstrip("\r\n") == text if whole_line else text in line)
         )
-        return InputError(f"{self.path}, line {next(numbers, '?')} ({text[:30]!r}): {problem}")
+        return InputError(
+            f"{self.path}, line {next(numbers, '?')} ({shortened(text, 30)!r}): {problem}"
+        )
 
 
 def _parse_rows(path: Path, layout: Layout, parse: _Parser) -> tuple[list[pa.Table], bool]:
@@ -184,7 +192,7 @@ def _check_memory(path: Path, pieces: list[pa.Table], chunk_bytes: int, n_chunks
     """The parsed fields, with their overhead, and the matrix must fit in memory together."""
     held = sum(piece.get_total_buffer_size() for piece in pieces)
     n_fields = sum(piece.num_rows * piece.num_columns for piece in pieces)
-    per_chunk = (1.5 * held + 8 * n_fields) / len(pieces)
+    per_chunk = (_PARSING_OVERHEAD * held + 8 * n_fields) / len(pieces)
     if per_chunk * n_chunks - held > limits.available_memory():
         # The first rows may compress better than the rest, so look further before refusing.
         expanded = streams.expanded_size(path)

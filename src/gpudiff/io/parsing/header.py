@@ -3,9 +3,11 @@
 from collections.abc import Collection, Sequence
 
 from gpudiff.io.name_matching import fold
-from gpudiff.io.parsing.fields import is_number
+from gpudiff.io.parsing.fields import SAMPLE_SIZE, is_number
 
 COMMENT_MARKS = ("#", "!")
+COLUMNS_SEARCHED = 500  # for an expected name, since a header may have a million
+_NARROW = 4  # columns, as in a sample sheet
 
 
 def n_filled(row: Sequence[str]) -> int:
@@ -30,9 +32,13 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int
 
     wanted = set(map(fold, expected))
     # In a wide table, the first field of a later row names a row of labels, and not a column.
-    start = 1 if widest > 4 else 0
+    start = 1 if widest > _NARROW else 0
     for candidates in (plain, range(first_wide)) if wanted else ():
-        holders = [i for i in candidates if wanted.intersection(map(fold, rows[i][start:][:500]))]
+        holders = [
+            i
+            for i in candidates
+            if wanted.intersection(map(fold, rows[i][start:][:COLUMNS_SEARCHED]))
+        ]
         if len(holders) == 1:
             return holders[0]
 
@@ -46,5 +52,5 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str]) -> int
 
 
 def _mostly_numbers(row: Sequence[str]) -> bool:
-    fields = row[1:200]
+    fields = row[1:SAMPLE_SIZE]
     return 2 * sum(is_number(field) or field in ("", "NA") for field in fields) > len(fields)

@@ -1,6 +1,7 @@
 """A file's fields under its header, before anything is known of what they stand for."""
 
 import dataclasses
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,16 +14,23 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpudiff._core.notes import Wording
-from gpudiff.errors import InputError, counted, some_of
+from gpudiff.errors import InputError, counted, shortened, some_of
 from gpudiff.io.hints import option
 from gpudiff.io.parsing.decimal_marks import Marks, look_like_numbers
 from gpudiff.io.parsing.declared import Declared
 from gpudiff.io.parsing.fields import NUMBER
 
+_BATCH_VALUES, _FEWEST_BATCH_ROWS = 1 << 19, 256  # A batch is transposed within the CPU's cache.
+_CHUNKS_JOINED = 256  # at a time, since an Arrow array of text is limited to 2 GiB
 _TWO_READINGS = Wording(
     "decimals_or_thousands",
     "{path}: in numbers such as {field!r}, {mark!r} could mark decimals or thousands. Give the "
     "decimal mark with {option}: {mark!r} for decimals, or {other!r} for thousands.",
+)
+_A_WORD = Wording(
+    "not_a_number",
+    "{place} is not a number. Correct it, write NA if it is missing, or leave it out with "
+    "{option}.",
 )
 _NOT_PLAIN = Wording(
     "not_a_plain_number",
@@ -44,6 +52,7 @@ class Table:
     marks: Marks = dataclasses.field(default_factory=Marks)
     notes: list[str] = dataclasses.field(default_factory=list)
     declared: Declared = dataclasses.field(default_factory=Declared)
+    left_out: list[str] = dataclasses.field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.pieces = [_without_blank_rows(piece) for piece in self.pieces]
@@ -76,7 +85,7 @@ class Table:
     ) -> Self:
         """Rows of text, which may stop before their last empty fields."""
         rows = [(row + [""] * len(names))[: len(names)] for row in rows]
-        marks = Marks.of_fields((x for row in rows[:200] for x in row[1:200]), delimiter, decimal)
+        marks = Marks.of_rows(rows, delimiter, decimal)
         marks.written += rows
         arrays = [pa.array(fields, pa.string()) for fields in zip(*rows, strict=True)]
         return cls(path, names, [pa.table(arrays, names=names)] if rows else [], marks)
@@ -105,17 +114,36 @@ class Table:
         distinct = fields.unique()
         return pc.index_in(fields, distinct).to_numpy().astype(np.intp), distinct.to_pylist()
 
+    def columns_matching(self, pattern: re.Pattern[str]) -> list[int]:
+        return [column for column, name in enumerate(self.names) if pattern.fullmatch(name)]
+
+    def column(self, *names: str) -> int | None:
+        """The first of these columns that the table has."""
+        return next((self.names.index(name) for name in names if name in self.names), None)
+
+    def rows_matching(self, columns: Sequence[int], pattern: str) -> NDArray[np.intp]:
+        """The rows with text that matches, in any of these columns."""
+        found = np.zeros(len(self), dtype=bool)
+        for piece, start, _, text in self._split(columns):
+            if text:
+                matches = pc.match_substring_regex(_end_to_end(piece, text), pattern)
+                found[start : start + piece.num_rows] = _by_column(matches, len(text)).any(axis=0)
+        return np.flatnonzero(found)
+
     def note_left_out(self, noun: str, names: Sequence[str], reason: str) -> None:
+        self.left_out += names
         if names:
             self.notes.append(
                 f"Left out {counted(len(names), noun)} of {self.path.name} ({reason}): "
-                f"{some_of((name[:60] for name in names), 8)}."
+                f"{some_of(names, 8)}."
             )
 
-    def leave_out(self, rows: Sequence[int], names: Sequence[str], reason: str) -> None:
-        """Drop some rows and say so. ``names`` are those of all the rows."""
-        self.note_left_out("row", [names[row] for row in rows], reason)
-        self.drop_rows(rows)
+    def leave_out(self, rows: NDArray[np.intp], naming: int, reason: str) -> None:
+        """Drop some rows and say so, by their names in the column ``naming``."""
+        if len(rows):
+            codes, names = self.codes(naming)
+            self.note_left_out("row", [names[code] for code in np.unique(codes[rows])], reason)
+            self.drop_rows(rows)
 
     def drop_rows(self, rows: Sequence[int] | NDArray[np.intp]) -> None:
         keep = np.ones(len(self), dtype=bool)
@@ -134,8 +162,7 @@ class Table:
             if unparsed:
                 matches = look_like_numbers(_end_to_end(piece, unparsed))
                 for found, fields in ((numbers, matches), (words, pc.invert(matches))):
-                    by_column = fields.fill_null(False).to_numpy().reshape(len(unparsed), -1)
-                    found[unparsed] |= by_column.any(axis=1)
+                    found[unparsed] |= _by_column(fields, len(unparsed)).any(axis=1)
         return numbers, words
 
     def numbers(self, columns: Sequence[int], row_names: Sequence[str]) -> NDArray[np.float64]:
@@ -154,7 +181,7 @@ class Table:
                     column = columns[unparsed[position]]
                     raise self._not_a_number(start + row, column, row_names) from None
                 rows[:, _as_slice(unparsed)] = flat.reshape(len(unparsed), -1).T
-            batch_rows = max(256, (1 << 19) // len(columns))
+            batch_rows = max(_FEWEST_BATCH_ROWS, _BATCH_VALUES // len(columns))
             for batch in piece.select(parsed).to_batches(batch_rows) if parsed else ():
                 block = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
                 rows[: len(block), _as_slice(parsed)] = block
@@ -184,19 +211,23 @@ class Table:
     def _not_a_number(self, row: int, column: int, row_names: Sequence[str]) -> InputError:
         field = self.text(column)[row]
         place = (
-            f"{self.path}, row {row_names[row][:60]!r}, column {self.names[column]!r}: "
-            f"{field[:60]!r}"
+            f"{self.path}, row {shortened(row_names[row])!r}, column {self.names[column]!r}: "
+            f"{shortened(field)!r}"
         )
         if look_like_numbers(pa.chunked_array([[field]]))[0].as_py():
             return InputError(_NOT_PLAIN(place=place, option=option("decimal")))
-        return InputError(f"{place} is not a number. Correct it, or write NA if it is missing.")
+        return InputError(_A_WORD(place=place, option=option("ignore")))
 
 
 def _end_to_end(piece: pa.Table, columns: list[int]) -> pa.ChunkedArray:
     """The columns as one, so that a wide table costs no more calls than a tall one."""
     chunks = [chunk for column in columns for chunk in piece[column].chunks]
-    runs = [pa.concat_arrays(chunks[i : i + 256]) for i in range(0, len(chunks), 256)]
-    return pa.chunked_array(runs)
+    starts = range(0, len(chunks), _CHUNKS_JOINED)
+    return pa.chunked_array([pa.concat_arrays(chunks[i : i + _CHUNKS_JOINED]) for i in starts])
+
+
+def _by_column(flags: pa.ChunkedArray, n_columns: int) -> NDArray[np.bool_]:
+    return np.asarray(flags.fill_null(False)).reshape(n_columns, -1)
 
 
 def _as_slice(positions: list[int]) -> slice | list[int]:

@@ -8,10 +8,14 @@ from pathlib import Path
 
 from gpudiff.errors import InputError
 from gpudiff.io.parsing import streams
+from gpudiff.io.parsing.fields import SAMPLE_SIZE, is_row_counter, is_word
 from gpudiff.io.parsing.header import COMMENT_MARKS
 from gpudiff.io.vocabulary import is_feature_id
 
 _PADDING = '\ufeff\t\r\n ,;"'
+_TITLE_LINES = 6  # that may stand above a header, unmarked
+_SAMPLE_BYTES = 1 << 17  # A few lines of a wide table show its shape.
+_MOST_COMMENTS, _MOST_COMMENT_BYTES = 100_000, 1 << 28  # GEO's platforms list all their samples.
 
 
 @dataclass
@@ -51,7 +55,8 @@ def first_lines(path: Path, start: int = 0) -> list[tuple[str, int]]:
         if not line.lstrip(_PADDING).startswith(COMMENT_MARKS):
             n_plain += 1
             plain_bytes += len(line)
-        if n_plain >= (200 if plain_bytes < 1 << 17 else 6) or len(head) > 1e5 or offset > 1 << 28:
+        is_enough = n_plain >= (SAMPLE_SIZE if plain_bytes < _SAMPLE_BYTES else _TITLE_LINES)
+        if is_enough or len(head) > _MOST_COMMENTS or offset > _MOST_COMMENT_BYTES:
             break
     if not head and not start:
         raise InputError(f"{path} is empty. Download or save it again.")
@@ -69,7 +74,7 @@ def find_delimiter(lines: list[str]) -> str:
 
     def agreement(delimiter: str) -> int:
         rows = [row for line in plain if len(row := split(line, delimiter)) > 1]
-        if 2 * len(rows) < len(plain) - 6 or not rows:
+        if 2 * len(rows) < len(plain) - _TITLE_LINES or not rows:
             return 0
         width = _commonest_width(rows[::-1])
         return sum(len(row) in (width, width - 1) for row in rows)
@@ -108,7 +113,9 @@ def fit_header(
     if width != len(names):
         used = max(_trimmed_width(row) for row in body)
         names = names[: _trimmed_width(names)]
-        if len(names) == used - 1 and not is_feature_id(names[0]):
+        # Under "gene", names with only numbers after them show that a sample's name is lacking.
+        has_two_names = any(is_word(row[1]) for row in body) or is_row_counter([x[0] for x in body])
+        if len(names) == used - 1 and (has_two_names or not is_feature_id(names[0])):
             names = ["", *names]
             notes.append(
                 f"{path.name}: the header is one name short, as R writes it, so {names[1]!r} "

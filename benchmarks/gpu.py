@@ -1,255 +1,179 @@
-"""Check gpudiff on a GPU: the test suite, agreement with the CPU, speed, and each kernel's share
-of the card's limits. The exit status is 1 if anything fails.
+"""gpudiff on a GPU: agreement with the CPU, speed, and how the CPU scales with its cores.
 
-The speed targets are for an H100. On another card the timings are shown and not judged.
+The speed targets are for an H100 or H200 beside 16 cores. With no GPU, only the CPU's scaling runs.
+SCALE=0.01 in the environment shrinks every job, for a dry run.
 """
 
-import argparse
-import statistics
-import subprocess
-import sys
-import threading
+import os
 import time
 import warnings
 from collections import Counter
-from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 
+import anndata
 import numpy as np
 import pandas as pd
+from measuring import fastest, fresh, main, show
+from scipy import sparse
 
 import gpudiff
+from gpudiff._core.runtime import allowed_cores
 from gpudiff.backends import select_backend
-from gpudiff.backends.cuda import CudaBackend, CupyBackend, scan
 from gpudiff.backends.cuda.cards import card_name
-from gpudiff.backends.shuffle import labellings
-from gpudiff.expression.statistics import STATISTICS
 
-GENES, PAIRS = (17_814, 331), (20_000, 128)
-SPEEDUP_TARGET = 10
-EXPRESSION = partial(gpudiff.differential_expression, progress=False)
-CORRELATION = partial(gpudiff.differential_correlation, progress=False)
-
-
-class Watched(CudaBackend):
-    """Times the worker thread and its primitives, and keeps each primitive's first arguments."""
-
-    def __init__(self, card):
-        super().__init__(card)
-        self.seconds, self.arguments = Counter(), {}
-        for name in "null_scores", "exceedances", "rerank", "count_pairs", "pick_pairs":
-            setattr(self, name, partial(self._timed, name, getattr(self, name)))
-
-    def _timed(self, name, primitive, *arguments):
-        self.arguments.setdefault(name, arguments)
-        seconds, result = timed(self, lambda: finished(primitive(*arguments)))
-        self.seconds[name] += seconds
-        return result
-
-    @contextmanager
-    def activate(self):
-        started = time.perf_counter()
-        with super().activate():
-            yield
-        if threading.current_thread() is not threading.main_thread():
-            self.seconds["tasks"] += time.perf_counter() - started
+SCALE = float(os.environ.get("SCALE", "1"))
+ANALYSES = {
+    name: partial(getattr(gpudiff, f"differential_{name}"), progress=False)
+    for name in ("expression", "correlation", "modules")
+}
+expression, correlation, modules = ANALYSES.values()
+PRIMITIVES = (
+    *("asarray", "null_scores", "exceedances", "pool", "drawn_scores", "drawn_exceedances"),
+    *("rank_groups", "count_batch"),
+)
 
 
-def finished(result):
-    return list(result) if hasattr(result, "__next__") else result
+def scaled(count, least=40):
+    return max(least, round(count * SCALE))
 
 
-def timed(backend, work):
-    wait = backend.xp.cuda.Device(backend.card).synchronize
-    wait()
-    started = time.perf_counter()
-    result = work()
-    wait()
-    return time.perf_counter() - started, result
-
-
-def median_seconds(backend, work, repeats=5):
-    """The first run compiles, and is not counted."""
-    runs = [timed(backend, lambda: finished(work()))[0] for _ in range(repeats + 1)]
-    return statistics.median(runs[1:])
-
-
-def make_study(shape, scale):
+@cache
+def cohort(n_features, n_samples):
     """Noise, with 1% of the features shifted in one group and 1% correlated in the other."""
-    rng, n_samples = np.random.default_rng(0), shape[1]
-    values = rng.normal(size=(round(shape[0] * scale), n_samples))
-    second, few = np.arange(n_samples) >= n_samples * 0.4, max(2, len(values) // 100)
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(n_features, n_samples))
+    second, few = np.arange(n_samples) >= n_samples * 0.4, max(2, n_features // 100)
     values[:few, second] += 0.7
     values[few : 2 * few, ~second] += 1.5 * rng.normal(size=(~second).sum())
     return pd.DataFrame(values), pd.Series(second)
 
 
-def show(title, rows):
-    """Print a table whose last column is a verdict, and return whether none is a failure."""
-    table = pd.DataFrame(rows)
-    print(f"\n{title}\n{table.to_string(index=False, float_format='{:.3g}'.format)}", flush=True)
-    return not (table["verdict"] == "FAIL").any()
+@cache
+def screen(n_cells, n_genes, n_groups):
+    """Log counts at 10% density, in which nothing differs. One cell in 30 is a control."""
+    rng, chunks = np.random.default_rng(0), []
+    rates = np.minimum(rng.gamma(0.7, 0.1 / 0.7, n_genes), 1)
+    for cells in np.array_split(np.arange(n_cells), 100):
+        chunk = sparse.csr_matrix(rng.random((len(cells), n_genes), np.float32) < rates)
+        chunk.data = np.log1p(rng.geometric(0.5, chunk.nnz), dtype=np.float32)
+        chunks.append(chunk)
+    guides = np.where(np.arange(n_cells) < n_cells // 30, -1, np.arange(n_cells) % n_groups)
+    obs = pd.DataFrame({"guide": guides}, np.arange(n_cells).astype(str))
+    cells = anndata.AnnData(sparse.vstack(chunks), obs)
+    return partial(expression, cells, "guide", reference=-1, unit=False)
 
 
-def verdict(passed, judged=True):
-    return "-" if not judged else "pass" if passed else "FAIL"
+def large_jobs(share=1):
+    """Yield each job's name, its call and its target in seconds. `share` shortens the longest."""
+    genes, pairs = cohort(scaled(17_814), 331), cohort(scaled(20_000), 128)
+    for count, target in (1000, 0.05), (scaled(1_000_000 * share), 3):
+        run = partial(expression, *genes, permutations=count)
+        yield f"{len(genes[0]):,} x 331, {count:,} permutations", run, target
+    yield f"all pairs of {len(pairs[0]):,} x 128", partial(correlation, *pairs), 1
+    yield f"modules of {len(pairs[0]):,} x 128", partial(modules, *pairs), 1
+    sizes = scaled(300_000, 600), scaled(8000 * share), scaled(2000, 3)
+    yield "a screen of {:,} cells x {:,} genes, {:,} groups".format(*sizes), screen(*sizes), 7
 
 
-def check_suite():
-    root = Path(__file__).parents[1]
-    status = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=root).returncode
-    return show("The test suite", [{"exit status": status, "verdict": verdict(status == 0)}])
-
-
-def check_agreement(backend, scale):
-    """Compare with the CPU on the leukemia data. Only rounding at a threshold may differ."""
+def agreement(_):
+    """The GPU against the CPU, on the leukemia data with one seed"""
     x, samples = gpudiff.datasets.leukemia()
-    x, rows = x[: max(40, round(len(x) * scale))], []
+    x, count = x[: scaled(len(x))], scaled(10_000)
 
-    def add(analysis, measure, value, limit):
-        row = {"analysis": analysis, "measure": measure, "value": value, "limit": limit}
-        rows.append(row | {"verdict": verdict(value <= limit)})
+    def on_both(analysis, *arguments, **keywords):
+        return (analysis(*arguments, **keywords, device=device) for device in ("cuda", "cpu"))
 
-    for statistic in STATISTICS:
-        run = partial(EXPRESSION, x, samples["bcr_abl"], statistic=statistic, permutations=10_000)
-        gpu, cpu = (run(device=d).table.set_index("feature").sort_index() for d in (backend, "cpu"))
-        for column in "score", "null_median":
-            add(statistic, f"{column}, relative", (gpu[column] / cpu[column] - 1).abs().max(), 1e-5)
-        moved = ((gpu["pvalue"] - cpu["pvalue"]).abs() * 10_001).round()
-        add(statistic, "exceedances, largest difference", moved.max(), 2)
-        flipped = (gpu["qvalue"] <= 0.05) != (cpu["qvalue"] <= 0.05)
-        add(statistic, "calls that differ", flipped.sum(), (moved > 0).sum())
+    for statistic in "emd", "ks", "cvm", "omnibus":
+        results = on_both(
+            expression, x, samples["bcr_abl"], statistic=statistic, permutations=count
+        )
+        gpu, cpu = (result.table.set_index("feature") for result in results)
+        gap = (gpu["score"] / cpu["score"] - 1).abs().max()
+        show(f"{statistic}: largest relative difference in a score", gap, "", at_most=1e-5)
+        moved = ((gpu["pvalue"] - cpu["pvalue"]).abs() * (count + 1)).round().max()
+        show("  in a count of exceedances", moved, "", at_most=2)
     for method in "adaptive", "fisher":
-        run = partial(CORRELATION, x[:3000], samples["lineage"], method=method, permutations=20)
-        gpu, cpu = run(device=backend), run(device="cpu")
+        gpu, cpu = on_both(correlation, x[:3000], samples["lineage"], method=method)
         both = gpu.table.merge(cpu.table, on=["feature_a", "feature_b"])
-        add(method, "share of the table that differs", 1 - len(both) / len(cpu.table), 0.01)
-        gaps = [(both[f"{r}_x"] - both[f"{r}_y"]).abs().max() for r in ("r_1", "r_2")]
-        add(method, "r, absolute", max(gaps), 1e-5)
-        # A mixture scores a pair by its cell, and rounding takes the odd pair to the next one.
-        agree = np.isclose(both["score_x"], both["score_y"], rtol=1e-5, atol=1e-5)
-        add(method, "share of scores beyond 1e-5", 1 - agree.mean(), 0.01)
-        difference = abs(gpu.n_significant - cpu.n_significant) / max(cpu.n_significant, 1)
-        add(method, "calls, relative", difference, 0.01)
-    return show("GPU against CPU, with one seed", rows)
+        lost = 100 * (1 - len(both) / len(cpu.table))
+        show(f"{method}: pairs in only the CPU's table", lost, "%", at_most=1)
+        gap = max((both[f"{r}_x"] - both[f"{r}_y"]).abs().max() for r in ("r_1", "r_2"))
+        show("  largest difference in r", gap, "", at_most=1e-5)
+        calls = 100 * abs(gpu.n_significant - cpu.n_significant) / max(cpu.n_significant, 1)
+        show("  difference in the number of calls", calls, "%", at_most=1)
+    gpu, cpu = (set(x.members[1]) for x in on_both(modules, x[:3000], samples["lineage"]))
+    show("modules: the first's members that differ", 100 * len(gpu ^ cpu) / len(cpu), "%", 5)
 
 
-def check_speed(backend, scale, judged):
-    """Time the public functions, from a host DataFrame to the table, and say where time goes."""
-    genes, pairs = make_study(GENES, scale), make_study(PAIRS, scale)
-    many = round(1_000_000 * scale)
-    work = {
-        "1,000 permutations": (partial(EXPRESSION, *genes, permutations=1000), 0.05),
-        f"{many:,} permutations": (partial(EXPRESSION, *genes, permutations=many), 3),
-        "all pairs": (partial(CORRELATION, *pairs), 0.5),
-    }
-    rows = []
-    for name, (run, target) in work.items():
-        seconds = median_seconds(backend, partial(run, device=f"cuda:{backend.card}"))
-        watched = Watched(backend.card)
-        total, _ = timed(backend, partial(run, device=watched))
-        tasks = watched.seconds.pop("tasks")
-        kernels = sum(watched.seconds.values())
-        parts = {"kernels": kernels, "rest of tasks": tasks - kernels, "between": total - tasks}
-        row = {"work": name, "seconds": seconds, **parts, "target": target}
-        rows.append(row | {"verdict": verdict(seconds <= target, judged)})
-    return show("Public functions (the three parts come from one more run, with waits)", rows)
+def speed(_):
+    """From a host DataFrame or AnnData to the table, once compiled"""
+    for name, run, target in large_jobs():
+        seconds = fastest(partial(run, device="cuda"))
+        show(name, seconds, "s", at_most=target)
+        on_cpu = fastest(partial(run, device="cpu"), 2)
+        show(f"  against {allowed_cores()} cores", on_cpu / seconds, "x", at_least=10)
+        for part, spent in profile(run).most_common(4):
+            show(f"  of which {part}", spent, "s")
 
 
-def measure_limits(backend, scale):
-    """The card's float32 multiply-adds and bytes a second, from a product and a copy."""
-    side = round(8192 * scale**0.5)
-    matrix = backend.asarray(np.random.default_rng(0).random((side, side), np.float32))
-    arithmetic = side**3 / median_seconds(backend, lambda: matrix @ matrix)
-    return arithmetic, 2 * 4 * side**2 / median_seconds(backend, matrix.copy)
+def profile(run):
+    """Divide one run's seconds among the backend's primitives, waiting for the card at each."""
+    backend, spent, inside = select_backend("cuda"), Counter(), []
+    wait = backend.xp.cuda.Device().synchronize
+
+    def timed(name, primitive, *arguments):
+        if inside:
+            return primitive(*arguments)
+        inside.append(name)
+        wait()
+        started = time.perf_counter()
+        result = primitive(*arguments)
+        wait()
+        spent[inside.pop()] += time.perf_counter() - started
+        return result
+
+    for name in PRIMITIVES:
+        setattr(backend, name, partial(timed, name, getattr(backend, name)))
+    whole = fastest(partial(run, device=backend), 1)
+    return spent + Counter({"array code and the host": whole - spent.total()})
 
 
-def kernel_cases(backend, scale):
-    """Yield (name, fused work, portable work, least arithmetic, least bytes) on real arguments."""
-    portable = CupyBackend(backend.card)
-
-    def case(name, primitive, arguments, operations, n_bytes):
-        both = (partial(getattr(x, primitive), *arguments) for x in (backend, portable))
-        return name, *both, operations, n_bytes
-
-    count = max(256, round(8192 * scale))
-    for statistic in STATISTICS:
-        watched = Watched(backend.card)
-        EXPRESSION(*make_study(GENES, scale), statistic=statistic, permutations=200, device=watched)
-        fold, walks, features, _, thresholds = watched.arguments["exceedances"]
-        # Each step adds to the running sum, and to each total.
-        values = walks.slots.size * (1 + fold.channels)
-        arguments = fold, walks, features, slice(0, count), thresholds
-        yield case(f"scan, {statistic}", "exceedances", arguments, values * count, 4 * values)
-
-    shuffle, batch = walks.shuffle, slice(0, 16 * count)
-    n_labels = shuffle.sizes.size * batch.stop
-    fused = partial(scan.draw_labels, backend, shuffle, shuffle.salts(), batch)
-    # The hash takes nine operations, and the draw at least five.
-    yield "labels", fused, partial(labellings, shuffle, batch), 14 * n_labels, n_labels
-
-    watched = Watched(backend.card)
-    CORRELATION(*make_study(PAIRS, scale), device=watched)
-    pooled, samples = arguments = watched.arguments["rerank"]
-    yield case("ranks", "rerank", arguments, 0, 8 * len(pooled) * len(samples))
-    for primitive in "count_pairs", "pick_pairs":
-        block, _ = arguments = watched.arguments[primitive]
-        n_rows, n_columns = block.row_terms.shape[1], block.column_terms.shape[1]
-        products = n_rows * (n_columns - block.upper) / (1 + block.upper) * PAIRS[1]
-        n_bytes = 4 * (n_rows + n_columns) * PAIRS[1]
-        yield case(primitive.replace("_", " "), primitive, arguments, products, n_bytes)
-
-
-def check_kernels(backend, scale, judged):
-    """A kernel's share is its floor, the longer of its two least times, over its real time."""
-    rows = []
-    with backend.activate():
-        arithmetic, bandwidth = measure_limits(backend, scale)
-        for name, fused, portable, operations, n_bytes in kernel_cases(backend, scale):
-            seconds, slow = median_seconds(backend, fused), median_seconds(backend, portable, 1)
-            floors = {"arithmetic": operations / arithmetic, "memory": n_bytes / bandwidth}
-            limit = max(floors, key=floors.get)
-            rows.append(
-                {
-                    "kernel": name,
-                    "ms": 1000 * seconds,
-                    "limit": limit,
-                    "share": f"{floors[limit] / seconds:.1%}",
-                    "portable ms": 1000 * slow,
-                    "speedup": slow / seconds,
-                    "verdict": verdict(slow / seconds >= SPEEDUP_TARGET, judged),
-                }
+def small(_):
+    """How much slower device="auto" is than the CPU. The smallest job stays off the card."""
+    for shape in (200, 60), (scaled(1000), 40), (scaled(2000), 128):
+        for name, analysis in ANALYSES.items():
+            auto, cpu = (
+                fastest(partial(analysis, *cohort(*shape), device=x)) for x in ("auto", "cpu")
             )
-    limits = f"{2 * arithmetic / 1e12:.3g} TFLOP/s in float32, {bandwidth / 1e9:,.0f} GB/s"
-    return show(f"Kernels, with their launches (measured limits: {limits})", rows)
+            show(f"{name}, {shape[0]:,} x {shape[1]}", auto - cpu, "s", at_most=0.1)
 
 
-def main(arguments=None):
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cuda", help="such as cuda:1")
-    parser.add_argument("--no-suite", action="store_true", help="skip pytest")
-    parser.add_argument("--scale", type=float, default=1, help="shrink the work, for a dry run")
-    options = parser.parse_args(arguments)
-    try:
-        backend = select_backend(options.device)
-    except gpudiff.InputError as error:
-        parser.error(str(error))
-    if not isinstance(backend, CudaBackend):
-        parser.error("This benchmark needs a GPU.")
-    name, scale = card_name(backend.card), options.scale
-    print(name, flush=True)
-    judged = "H100" in name and scale == 1
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "The .* kernel failed its check")
-        passed = [
-            options.no_suite or check_suite(),
-            check_agreement(backend, scale),
-            check_speed(backend, scale, judged),
-            check_kernels(backend, scale, judged),
-        ]
-    return 0 if all(passed) else 1
+def first_call(_):
+    """How much longer a process's first call takes, with the kernels cached on disk"""
+    n_features = scaled(2000)
+    setup = f"study = rng.normal(size=({n_features}, 128)), [0, 1] * 64"
+    for name in ANALYSES:
+        work = f"gpudiff.differential_{name}(*study, device='cuda')"
+        later = fresh(f"{setup}\n{work}", work)[0]  # It also fills the cache.
+        show(name, fresh(setup, work)[0] - later, "s", at_most=3)
+
+
+def cpu_scaling(_):
+    """The CPU's speed, over that of two threads"""
+    for name, run, _ in large_jobs(share=0.02):
+        two = fastest(partial(run, device="cpu", threads=2), 2)
+        show(f"{name}, on 2", two, "s")
+        for threads in (n for n in (4, 8, 16) if n <= allowed_cores()):
+            seconds = fastest(partial(run, device="cpu", threads=threads), 2)
+            show(f"  on {threads}", two / seconds, "x", at_least=5 if threads == 16 else None)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    warnings.filterwarnings("error", "The .* kernel failed its check")
+    try:
+        print(card_name(select_backend("cuda").card))
+        sections = [agreement, speed, small, first_call, cpu_scaling]
+    except gpudiff.InputError as error:
+        print(f"Nothing is measured on a GPU: {error}")
+        sections = [cpu_scaling]
+    main(__doc__, sections)

@@ -12,7 +12,7 @@ def test_every_device_here_passes_its_check():
     assert lines["gpudiff"] == gpudiff.__version__
     assert int(lines["threads"]) >= 1
     checks = {value for name, value in lines.items() if name.endswith(" check")}
-    assert checks == {"ok: both analyses match the portable code."}
+    assert checks == {"ok: all three analyses match the portable code."}
 
 
 def test_a_wrong_answer_and_a_missing_gpu_are_reported(monkeypatch):
@@ -32,7 +32,7 @@ def test_each_card_is_listed_with_any_kernel_that_gave_way():
         lines = dict(describe())
     assert (lines["cuda runtime"], lines["cuda driver"]) == ("12.9", "13.0")
     assert lines["cuda:1"] == "Pretend, 16.0 GiB, compute capability 7.5"
-    assert lines["cuda:0 check"] == "ok: both analyses match the portable code."
+    assert lines["cuda:0 check"] == "ok: all three analyses match the portable code."
     assert "The ranking kernel failed its check on cuda:1" in lines["cuda:1 check"]
 
 

@@ -15,10 +15,11 @@ from gpudiff.backends.cuda import cards
 from gpudiff.correlation import differential_correlation
 from gpudiff.errors import InputError
 from gpudiff.expression import differential_expression
+from gpudiff.modules import differential_modules
 
-_PACKAGES = "numpy", "scipy", "pandas", "numba"
+_PACKAGES = "numpy", "scipy", "pandas", "numba", "llvmlite"
 _PERMUTATIONS = 1200
-# How far rounding can move each column: relative, and absolute. A q-value follows its pair's cell.
+# How far rounding can move each column: relative, and absolute. A q-value follows its pair's bin.
 _TOLERANCES = {
     "score": (1e-5, 0),
     "null_median": (1e-5, 0),
@@ -26,11 +27,12 @@ _TOLERANCES = {
     "r_1": (0, 1e-5),
     "r_2": (0, 1e-5),
     "qvalue": (0.05, 0.005),
+    "rewiring": (1e-3, 1e-3),
 }
 
 
 def describe() -> list[tuple[str, str]]:
-    """Return (label, value) lines, having run both analyses on each device."""
+    """Return (label, value) lines, having run each analysis on each device."""
     lines = [("gpudiff", __version__), ("python", platform.python_version())]
     lines += [(name, version(name)) for name in _PACKAGES]
     lines += [("threads", str(allowed_cores()))]
@@ -58,7 +60,7 @@ def _check(device: str, expected: dict[str, "pd.Series[float]"]) -> Iterator[str
     if wrong:
         yield f"FAILED: {', '.join(wrong)} differ from the portable code's."
     else:
-        yield "ok: both analyses match the portable code."
+        yield "ok: all three analyses match the portable code."
     yield from cautions
 
 
@@ -79,6 +81,10 @@ def _analyse(device: str | Backend) -> tuple[dict[str, "pd.Series[float]"], list
         pairs = differential_correlation(
             data, groups, permutations=20, device=device, progress=False
         ).table.set_index(["feature_a", "feature_b"])
+        rewired = differential_modules(
+            data, groups, permutations=20, max_modules=1, device=device, progress=False
+        ).features.set_index("feature")
     columns = {name: features[name].sort_index() for name in ("score", "null_median", "pvalue")}
     columns |= {name: pairs[name].sort_index() for name in ("r_1", "r_2", "qvalue")}
+    columns["rewiring"] = rewired["score"].sort_index()
     return columns, [" ".join(str(warning.message).split()) for warning in caught or []]

@@ -3,6 +3,7 @@
 import ctypes
 import sys
 
+import numpy as np
 import pytest
 from backends.cuda import pretend_cupy
 
@@ -80,6 +81,14 @@ def test_cards_are_chosen_by_number_or_as_the_current_one():
             assert select_backend("auto").name == "cuda:1"
         with pytest.raises(InputError, match=r"no device 'cuda:2'.*cuda:0, cuda:1"):
             select_backend("cuda:2")
+
+
+def test_auto_leaves_a_small_matrix_on_the_host_where_it_is():
+    small, large = np.zeros((200, 60)), np.zeros((2000, 60))
+    with pretend_cupy.installed() as cupy:
+        names = [select_backend("auto", x).name for x in (small, large, cupy.asarray(small))]
+        assert names == ["cpu", "cuda:0", "cuda:0"]
+        assert select_backend("cuda", small).name == "cuda:0"
 
 
 def test_blocks_follow_the_free_memory_and_the_pools_limit():

@@ -15,7 +15,7 @@ FAULTS = {
     "draws other labels": ("scan", "keys[permutation]", "keys[place]"),
     "enumerates wrongly": ("scan", "(float)(first_number + permutation)", "(float)permutation"),
     "forgets a stretch": ("scan", "base[lane] += recent[lane];", ""),
-    "forgets to centre": ("scan", "-= mean", "-= 0.0f"),
+    "forgets to centre": ("scan", "predictor(row) - mean", "predictor(row)"),
     "ignores a covariate": ("scan", "-= (float)slope", "-= 0.0f"),
     "misses ties": ("scan", "score >= thresholds", "score > thresholds"),
     "ranks ties wrongly": ("ranking", "level[-1] + level[0]", "2 * level[0] - 1"),
@@ -24,7 +24,7 @@ FAULTS = {
     "rounds to tf32": ("pair", "fmaf(left.at[i],", f"fmaf({TF32 % 'left.at[i]'},"),
     "counts before the table is empty": ("pair", "__syncthreads();  // The table is empty.", ""),
     "empties the table early": ("pair", "__syncthreads();  // The table is complete.", ""),
-    "mixes up labellings": ("pair", "counts += labelling * n_cells;", ""),
+    "mixes up labellings": ("pair", "counts += labelling * n_bins;", ""),
     "has a wrong formula": ("pair", "sqrtf(", "1.01f * sqrtf("),
 }
 
@@ -36,7 +36,7 @@ def test_a_faulty_kernel_gives_way_to_the_portable_code(fault):
     with pretend_cupy.installed(edit=lambda code: code.replace(right, wrong)):
         for _ in range(2):  # Every result says so, not only the first.
             with pytest.warns(RuntimeWarning, match=f"The {kernel} kernel failed") as caught:
-                found = analysis(SMOOTH, TWO, permutations=3)
+                found = analysis(SMOOTH, TWO, permutations=3, device="cuda")
             assert len(caught) == 1
             assert found.record["device"] == f"cuda:0 (portable {kernel} code)"
     expected = analysis(SMOOTH, TWO, permutations=3, device=HOST)
@@ -51,7 +51,9 @@ def test_the_portable_code_on_a_card_counts_exceedances():
         pretend_cupy.installed(edit=lambda code: "not C"),
         warnings.catch_warnings(action="ignore", category=RuntimeWarning),
     ):
-        found = differential_expression(SMOOTH, np.arange(48) // 16, permutations=300)
+        found = differential_expression(
+            SMOOTH, np.arange(48) // 16, permutations=300, device="cuda"
+        )
     expected = differential_expression(SMOOTH, np.arange(48) // 16, permutations=300, device=HOST)
     same_features(found.table, expected.table)
 
@@ -60,6 +62,6 @@ def test_a_kernel_is_checked_once():
     with pretend_cupy.installed(n_cards=1):
         launches = []
         for _ in range(2):
-            differential_expression(SMOOTH, TWO, permutations=100)
+            differential_expression(SMOOTH, TWO, permutations=100, device="cuda")
             launches.append(pretend_cupy.machine.tally.pop("walk_features"))
     assert launches == [7, 1]

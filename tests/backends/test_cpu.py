@@ -72,7 +72,7 @@ def test_pair_pass_equals_the_portable_code(method, null):
         for device in ("cpu", Backend.on_host())
     )
     assert_allclose(tuned[["r_1", "r_2"]], portable[["r_1", "r_2"]], atol=1e-6)
-    # Rounding may put a pair on a cell's edge into the next cell.
+    # Rounding may put a pair on a bin's edge into the next bin.
     assert np.isclose(tuned["score"], portable["score"], atol=1e-3).mean() > 0.998
     assert np.isclose(tuned["qvalue"], portable["qvalue"], atol=0.01).mean() > 0.998
 

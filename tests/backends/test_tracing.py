@@ -67,6 +67,7 @@ FORMULAS = {
 CASES = [(name, dtype) for name, (dtypes, _) in FORMULAS.items() for dtype in dtypes]
 # The CPU's logarithm is a series, good to a few units in the last place. All else is exact.
 TOLERANCES = {"log": 5e-7}
+SUBNORMAL = float(np.finfo(np.float32).tiny)  # A card takes any smaller number as 0.
 
 
 def inputs(dtype):
@@ -143,7 +144,12 @@ def test_every_formula_equals_numpys(compiler):
         found = COMPILERS[compiler](dtype)[name].view(traced(Tracer, name, dtype).steps[-1].dtype)
         tolerance = TOLERANCES.get(name, 0)
         np.testing.assert_allclose(
-            found, expected, tolerance, tolerance, err_msg=f"{name}, {dtype}", strict=True
+            found,
+            expected,
+            tolerance,
+            tolerance + SUBNORMAL,
+            err_msg=f"{name}, {dtype}",
+            strict=True,
         )
 
 

@@ -32,6 +32,12 @@ class CardRows:
             rows = (matrix.T if transposed else matrix).tocsr()
             return cls((rows.data, rows.indices, to_host(rows.indptr)), rows.shape)
 
+    def to_cupy(self) -> Any:
+        """View the rows as CuPy's CSR matrix."""
+        from cupyx.scipy.sparse import csr_matrix
+
+        return csr_matrix((self.data, self.indices, self.xp.asarray(self.indptr)), self.shape)
+
     @property
     def xp(self) -> Any:
         return array_namespace(self.data)
@@ -58,10 +64,10 @@ class CardRows:
         """Multiply by a vector, or by a matrix of a few columns."""
         if weights.ndim == 2:
             return self.xp.stack([self @ column for column in weights.T], axis=1)
-        return self._add_up(self._owners(), self.data * weights[self.indices], self.shape[0])
+        return add_up_on_card(self._owners(), self.shape[0], self.data * weights[self.indices])
 
     def __rmatmul__(self, weights: Array) -> Array:
-        return self._add_up(self.indices, self.data * weights[self._owners()], self.shape[1])
+        return add_up_on_card(self.indices, self.shape[1], self.data * weights[self._owners()])
 
     def astype(self, dtype: Any) -> "CardRows":
         return CardRows((self.data.astype(dtype), self.indices, self.indptr), self.shape)
@@ -73,7 +79,7 @@ class CardRows:
         if xp.all(places[1:] > places[:-1]):
             return
         places, merged = xp.unique_inverse(places)
-        self.data = self._add_up(merged, self.data, places.shape[0])
+        self.data = add_up_on_card(merged, places.shape[0], self.data)
         self.indices = (places % width).astype(self.indices.dtype)
         self.indptr = to_host(xp.searchsorted(places, xp.arange(height + 1) * width))
 
@@ -111,10 +117,16 @@ class CardRows:
     def _owners(self) -> Array:
         return _runs(self.xp.asarray(self.indptr, dtype="i8"), self.xp.arange(self.nnz))
 
-    def _add_up(self, places: Array, values: Array, length: int) -> Array:
-        if self.nnz == 0:  # CuPy's bincount takes the maximum of its input.
-            return self.xp.zeros(length)
-        return self.xp.bincount(places, values, minlength=length)
+
+def add_up_on_card(places: Array, length: int, weights: Array = None) -> Array:
+    """Count each of 0..length - 1 as int64, or add up their weights as float64.
+
+    CuPy's `bincount` waits twice, and asks for a copy of the bins for each block of threads.
+    """
+    xp = array_namespace(places)
+    totals = xp.zeros(length, dtype=xp.uint64 if weights is None else xp.float64)
+    xp.add.at(totals, places, 1 if weights is None else weights)  # It refuses int64.
+    return xp.astype(totals, xp.int64) if weights is None else totals
 
 
 def sparse_side(backend: Backend) -> Backend:

@@ -95,6 +95,15 @@ static bool run_block(unsigned n_threads, bool has_barriers) {
   return true;
 }
 
+// CuPy compiles with -ftz=true, so float32 has no subnormal numbers.
+struct FlushToZero {
+#ifdef __SSE__
+  const unsigned usual = __builtin_ia32_stmxcsr();
+  FlushToZero() { __builtin_ia32_ldmxcsr(usual | 0x8040); }
+  ~FlushToZero() { __builtin_ia32_ldmxcsr(usual); }
+#endif
+};
+
 // Like the driver, take a pointer to each argument. Unlike it, return what was wrong, if anything.
 template <class... Parameter>
 const char* run_grid(void (*kernel)(Parameter...), bool has_barriers, const unsigned* shape,
@@ -111,6 +120,7 @@ const char* run_grid(void (*kernel)(Parameter...), bool has_barriers, const unsi
     void** next = launch.arguments;
     Call{launch.function, *(Parameter*)*next++...};
   };
+  const FlushToZero flushing{};
   gridDim = {shape[0], shape[1], shape[2]};
   // Blocks run backwards, since a kernel may rely on no order.
   for (blockIdx.z = gridDim.z; blockIdx.z--;)

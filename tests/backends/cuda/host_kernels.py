@@ -14,6 +14,7 @@ import pytest
 
 _COMPILER = shutil.which("g++")
 _LARGEST_GRID, _LARGEST_BLOCK = (2**31 - 1, 2**16 - 1, 2**16 - 1), 1024
+_FUSING = ["-O2", "-march=native", "-ffp-contract=fast"]
 _ENTRY = """
 extern "C" const char* launch(unsigned* shape, void** arguments, unsigned* sizes, unsigned n) {
   return host::run_grid(%s, %d, shape, arguments, sizes, n);
@@ -27,10 +28,11 @@ def require_compiler():
 
 
 @cache
-def build(source, name):
-    """CXXFLAGS may add a sanitizer."""
+def build(source, name, fused):
+    """If `fused`, a product and a sum round once, as on a card. CXXFLAGS may add a sanitizer."""
     header = Path(__file__).with_name("host_cuda.h")
-    flags = ["-std=c++17", "-O1", "-fwrapv", "-ffp-contract=off", "-shared", "-fPIC"]
+    flags = ["-std=c++17", "-O1", "-fwrapv", "-shared", "-fPIC"]
+    flags += _FUSING if fused else ["-ffp-contract=off"]
     flags += os.environ.get("CXXFLAGS", "").split()
     source += _ENTRY % (name, "__syncthreads" in source)
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
@@ -45,7 +47,7 @@ def build(source, name):
     return entry
 
 
-def launch(source, name, grid, block, arguments):
+def launch(source, name, grid, block, arguments, fused=False):
     """Each argument is a NumPy scalar: a number, or an address."""
     sizes = *(*grid, 1, 1)[:3], *block
     limits = *_LARGEST_GRID, _LARGEST_BLOCK
@@ -53,5 +55,7 @@ def launch(source, name, grid, block, arguments):
     held = [np.array(argument) for argument in arguments]
     pointers = (ctypes.c_void_p * len(held))(*(x.ctypes.data for x in held))
     widths = (ctypes.c_uint * len(held))(*(x.itemsize for x in held))
-    if fault := build(source, name)((ctypes.c_uint * 4)(*sizes), pointers, widths, len(held)):
+    if fault := build(source, name, fused)(
+        (ctypes.c_uint * 4)(*sizes), pointers, widths, len(held)
+    ):
         raise RuntimeError(fault.decode())

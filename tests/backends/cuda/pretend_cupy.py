@@ -16,6 +16,7 @@ from unittest import mock
 
 import array_api_compat
 import numpy as np
+import scipy.sparse
 from backends.cuda import host_kernels
 
 import gpudiff.backends.cuda
@@ -31,6 +32,7 @@ KEYWORDS = {"axis", "copy", "ddof", "dtype", "k", "keepdims", "kind", "M", "minl
 KEYWORDS |= {"append", "endpoint", "equal_nan", "full_matrices", "mode", "ord", "out", "prepend"}
 KEYWORDS |= {"return_counts", "return_index", "return_inverse", "side", "step", "stop"}
 WAITS = {"bincount": 2, "nonzero": 1, "unique": 1}
+ATOMIC_DTYPES = {"int32", "uint32", "uint64", "float32", "float64"}
 CREATORS = {"arange", "array", "asarray", "empty", "eye", "full", "linspace", "ones", "zeros"}
 BINARY = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
 ON_DTYPES = {"broadcast_shapes", "can_cast", "finfo", "iinfo", "issubdtype", "result_type"}
@@ -135,7 +137,7 @@ def _wrap(x):
 
 def _call(function, *arguments, **keywords):
     assert keywords.keys() <= KEYWORDS, f"Check that CuPy's {function.__name__} takes {keywords}."
-    machine.tally.update(calls=1)
+    machine.tally.update(calls=1, launches=1)
     if machine.tf32 and function.__name__.strip("_") == "matmul":
         arguments = tuple(map(_to_tf32, arguments))
     with np.errstate(all="ignore"):
@@ -170,14 +172,20 @@ def _function(name, function):
             assert isinstance(function, np.ufunc), f"cupy.{name} needs an array."
         if name == "bincount" and arguments[0].size == 0:
             raise ValueError("zero-size array to reduction operation which has no identity")
+        if name == "solve" and arguments[1].ndim > 1:
+            assert arguments[0].shape[:-1] == arguments[1].shape[:-1], "CuPy does not broadcast."
         if name == "repeat" and isinstance(arguments[1], ndarray):
             raise ValueError("cupy.ndaray cannot be specified as `repeats` argument.")
         machine.tally.update(waits=WAITS.get(name, 0))
         result = _call(function, *arguments, **keywords)
         return _wrap(np.asarray(result)) if isinstance(result, int) else result
 
-    if name in ("maximum", "minimum"):
-        on_device.at = partial(_call, function.at)
+    def at(target, *arguments):
+        assert target.dtype.name in ATOMIC_DTYPES, f"cupy.{name}.at refuses {target.dtype}."
+        _call(function.at, target, *arguments)
+
+    if name in ("add", "maximum", "minimum"):
+        on_device.at = at
     return on_device
 
 
@@ -198,34 +206,51 @@ def _add_methods():
 
 
 class csr_matrix:
-    """CuPy's sparse matrix, for as much as it takes to reach its arrays."""
+    """CuPy's sparse matrix, in any format, for as much as it takes to reach its arrays."""
 
     __module__ = "cupyx.scipy.sparse._csr"
 
-    def __init__(self, matrix):
-        self._matrix, self.shape, self.dtype = matrix, matrix.shape, matrix.dtype
+    def __init__(self, matrix, shape=None):
+        if isinstance(matrix, tuple):
+            matrix = scipy.sparse.csr_matrix(_unwrap(matrix), shape)
+        assert matrix.dtype.kind in "bf", "CuPy's sparse matrices hold no integers."
+        self._matrix, self.shape = matrix, matrix.shape
+        self.dtype, self.format = matrix.dtype, matrix.format
         parts = matrix.data, matrix.indices, matrix.indptr
         self.data, self.indices, self.indptr = map(_wrap, parts)
 
-    T = property(lambda self: csr_matrix(self._matrix.T))
+    T = property(lambda self: csr_matrix(self._here().T))
+
+    def __getitem__(self, rows):
+        return csr_matrix(self._here()[rows])
+
+    def asformat(self, layout):
+        return csr_matrix(self._here().asformat(layout))
 
     def tocsr(self):
+        return self.asformat("csr")
+
+    def get(self):
+        machine.tally.update(waits=3, downloaded=self._matrix.data.nbytes)
+        return self._matrix.copy()
+
+    def _here(self):
         _unwrap(self.data)
-        return csr_matrix(self._matrix.tocsr())
+        return self._matrix
 
 
 class RawKernel:
     def __init__(self, code, name, options=()):
-        self.code, self.name = code, name
+        self.code, self.name, self.fused = code, name, "--fmad=false" not in options
 
     def __call__(self, grid, block, arguments):
         assert all(x is None or isinstance(x, ndarray | np.generic) for x in arguments)
-        machine.tally.update([self.name])
+        machine.tally.update([self.name, "launches"])
         values = [
             np.uintp(0) if x is None else np.uintp(x.ctypes.data) if x.shape else x
             for x in _unwrap(arguments)
         ]
-        host_kernels.launch(machine.edit(self.code), self.name, grid, block, values)
+        host_kernels.launch(machine.edit(self.code), self.name, grid, block, values, self.fused)
 
 
 def _count_cards():
@@ -279,13 +304,14 @@ def _modules():
         linalg=linalg,
         ndarray=ndarray,
     )
-    return {module.__name__: module for module in (cupy, linalg, fft, cuda)} | {
-        "cupy.cuda.device": cuda
-    }
+    sparse = ModuleType("cupyx.scipy.sparse")
+    sparse.csr_matrix, sparse.csc_matrix = csr_matrix, csr_matrix
+    modules = {module.__name__: module for module in (cupy, linalg, fft, cuda, sparse)}
+    return modules | {"cupy.cuda.device": cuda}
 
 
 def _take_modules():
-    names = [x for x in sys.modules if x.removeprefix("array_api_compat.").split(".")[0] == "cupy"]
+    names = [x for x in sys.modules if x.removeprefix("array_api_compat.").startswith("cupy")]
     return {name: sys.modules.pop(name) for name in names}
 
 

@@ -1,8 +1,9 @@
 """Small studies with true differences, and what it means for two results to agree."""
 
+from importlib import import_module
+
 import numpy as np
 import pandas as pd
-from backends.cuda import pretend_cupy
 
 from gpudiff.backends import Backend
 
@@ -21,11 +22,7 @@ COVARIATES = pd.DataFrame({"age": RNG.normal(size=48), "site": list("xy") * 24})
 def sparse_on(card, matrix):
     """Copy a SciPy matrix to CuPy's, or to the stand-in's."""
     with card.activate():
-        if card.xp.ndarray is pretend_cupy.ndarray:
-            return pretend_cupy.csr_matrix(matrix)
-        from cupyx.scipy import sparse
-
-        return getattr(sparse, f"{matrix.format}_matrix")(matrix)
+        return getattr(import_module("cupyx.scipy.sparse"), f"{matrix.format}_matrix")(matrix)
 
 
 def same_features(found, expected):
@@ -35,7 +32,7 @@ def same_features(found, expected):
 
 
 def same_pairs(found, expected):
-    """Rounding may take the odd pair into the next cell, which moves its score a little."""
+    """Rounding may take the odd pair into the next bin, which moves its score a little."""
     assert (found.n_pairs, found.n_significant) == (expected.n_pairs, expected.n_significant)
     pd.testing.assert_frame_equal(found.hubs, expected.hubs)
     pd.testing.assert_frame_equal(found.skipped, expected.skipped)

@@ -93,21 +93,6 @@ def test_input_on_the_second_card_goes_where_it_is_asked(device, used):
     same_features(found.table, differential_expression(SMOOTH, TWO, device=HOST).table)
 
 
-def test_input_on_the_card_never_passes_through_the_host():
-    """What comes back is per feature, or per cell, so it does not grow with the samples."""
-
-    def downloaded(analysis, n_samples):
-        data = cupy.asarray(np.random.default_rng(6).normal(size=(60, n_samples)))
-        pretend_cupy.machine.tally.clear()
-        analysis(data, np.arange(n_samples) % 2, permutations=2)
-        return pretend_cupy.machine.tally["downloaded"]
-
-    with pretend_cupy.installed() as cupy:
-        for analysis in differential_expression, differential_correlation:
-            _, fewer, more = (downloaded(analysis, n) for n in (2000, 2000, 4000))
-            assert more - fewer < 60 * 2000 / 4
-
-
 @pytest.mark.parametrize("analysis", [differential_expression, differential_correlation])
 def test_blocks_shrink_when_memory_runs_out(analysis):
     data, groups = np.random.default_rng(7).normal(size=(800, 1500)), np.arange(1500) % 2

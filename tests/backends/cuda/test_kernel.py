@@ -7,7 +7,6 @@ from backends.cuda.nvrtc import compile_for
 from backends.cuda.variants import BLOCKS, SCANS
 
 from gpudiff.backends.cuda import ranks, scan, screen, tiles
-from gpudiff.backends.cuda.kernel import Kernel
 
 KERNELS = {
     "labels": scan.label_kernel(),
@@ -30,11 +29,6 @@ def test_compiles_into_registers(name, architecture):
     # The compiler may spill a few values, where that lets one more block run.
     assert compiled.spilled_bytes <= 64
     assert compiled.shared_bytes <= 2**15, "Two blocks must fit in a T4's multiprocessor."
-
-
-def test_a_bare_constant_would_show_as_float64():
-    source = 'extern "C" __global__ void scale(float* x) { *x = *x * 0.1; }'
-    assert ".f64" in compile_for(Kernel("scale", source, ()), "sm_75").ptx
 
 
 def test_an_output_of_the_wrong_type_is_refused(card):

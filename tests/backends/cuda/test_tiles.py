@@ -57,8 +57,8 @@ def joined(pieces):
 
 
 def check_block(card, block):
-    n_cells = block.formula.bins.count
-    rows, columns, cells, products = joined(picked(card, block, np.arange(n_cells) > 0))
+    n_bins = block.formula.bins.count
+    rows, columns, bins, products = joined(picked(card, block, np.arange(n_bins) > 0))
     shape = block.row_terms.shape[1], block.column_terms.shape[1]
     with HOST.activate():
         exact, expected = tile_bins(block, slice(0, shape[0]), slice(0, shape[1]))
@@ -67,11 +67,11 @@ def check_block(card, block):
 
     np.testing.assert_array_equal(rows * shape[1] + columns, np.flatnonzero(expected))
     np.testing.assert_allclose(products, np.stack(exact)[:, rows, columns], rtol=0, atol=1e-6)
-    np.testing.assert_array_equal(counts[1:], np.bincount(cells, minlength=n_cells)[1:])
+    np.testing.assert_array_equal(counts[1:], np.bincount(bins, minlength=n_bins)[1:])
     # From the same products, only a logarithm's last bit can move a pair, and only next door.
     side = getattr(block.formula.bins, "side", 1)
-    assert set(np.abs(cells - again)) <= {0, 1, side}
-    assert np.mean(cells != again) < 0.005
+    assert set(np.abs(bins - again)) <= {0, 1, side}
+    assert np.mean(bins != again) < 0.005
 
 
 @pytest.mark.parametrize("name", BLOCKS)
@@ -96,7 +96,7 @@ def test_a_batch_counts_each_labelling_as_if_it_were_alone(card, monkeypatch):
     np.testing.assert_array_equal(counted(card, blocks), alone)
 
 
-def test_a_block_of_threads_counts_its_most_pairs_in_one_cell(card, monkeypatch):
+def test_a_block_of_threads_counts_its_most_pairs_in_one_bin(card, monkeypatch):
     monkeypatch.setattr(tiles, "_BLOCKS", 1)
     block = make_block("grid-2", 2048, 2048, upper=False)
     same = [np.full((2048, 1), 0.5, dtype=np.float32)] * 2
@@ -120,7 +120,7 @@ def test_hits_that_overflow_the_buffer_come_in_bounded_pieces(card, upper):
 
 
 @pytest.mark.parametrize("name", BLOCKS)
-def test_the_first_use_check_reaches_many_cells(name):
+def test_the_first_use_check_reaches_many_bins(name):
     with HOST.activate():
         counts = HOST.count_batch(
             sample_batch(BLOCKS[name], False), BLOCKS[name].formula.bins.count

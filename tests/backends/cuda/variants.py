@@ -22,9 +22,9 @@ def _blocks():
         gaps = n_products > 2
         grids = {"grid": Grid.for_noise(0.2), "fine": Grid.for_noise(0.01)}
         tests = {x: METHODS[x].bins_for(shared) for x in ("fisher", "interaction")}
-        for name, cells in (grids | tests).items():
+        for name, bins in (grids | tests).items():
             factors, terms = [np.ones((1, 1), "f4")] * n_products, np.ones((2, 1), "f4")
-            formula = PairFormula(cells, gaps)
+            formula = PairFormula(bins, gaps)
             block = PairBlock(formula, factors, factors, terms, terms, constants, False)
             yield f"{name}-{n_products}", block
 

@@ -22,7 +22,7 @@ class CpuBackend(Backend):
     def __init__(self) -> None:
         super().__init__(array_api_compat.numpy, "cpu")
         # Once it has freed one large array, glibc keeps smaller ones for reuse. Until then it hands
-        # each block's temporaries back to the system, and page faults take a third of a scan.
+        # each block's temporaries back to the system, and page faults take a fifth of a scan.
         np.empty(_LARGEST_REUSED, dtype=np.uint8)
 
     def null_scores(self, fold: Fold, walks: Walks, features: Array, permutations: slice) -> Array:

@@ -13,6 +13,7 @@ from gpudiff.backends.cuda.cards import free_memory
 from gpudiff.backends.portable import Backend, Capacity
 from gpudiff.backends.scan import Fold, Walks
 from gpudiff.backends.screen import Draws, Stints
+from gpudiff.backends.sparse import add_up_on_card
 from gpudiff.backends.tiles import Hits, PairBatch, PairBlock
 
 # Several times what a block needs: CuPy cannot recover if memory runs out inside a sort.
@@ -57,9 +58,7 @@ class CupyBackend(Backend):
         return xp.ascontiguousarray(xp.asarray(x.T).T if by_column else xp.asarray(x), dtype=dtype)
 
     def bincount(self, x: Array, length: int, weights: Array = None) -> Array:
-        if x.shape[0] == 0:  # CuPy takes the maximum of its input.
-            return self.xp.zeros(length, dtype=np.int64 if weights is None else np.float64)
-        return self.xp.bincount(x, weights, minlength=length)
+        return add_up_on_card(x, length, weights)
 
 
 class CudaBackend(CupyBackend):
@@ -96,10 +95,10 @@ class CudaBackend(CupyBackend):
             return ranks.rank_groups(self, pooled, features, samples)
         return super().rank_groups(pooled, features, samples)
 
-    def count_batch(self, batch: PairBatch, n_cells: int) -> Array:
-        if self._trusts_pairs(batch, n_cells):
-            return tiles.count_batch(self, batch, n_cells)
-        return super().count_batch(batch, n_cells)
+    def count_batch(self, batch: PairBatch, n_bins: int) -> Array:
+        if self._trusts_pairs(batch, n_bins):
+            return tiles.count_batch(self, batch, n_bins)
+        return super().count_batch(batch, n_bins)
 
     def pick_pairs(self, block: PairBlock, wanted: Array) -> Iterator[Hits]:
         if self._trusts_pairs(block, wanted.shape[0]):
@@ -114,9 +113,9 @@ class CudaBackend(CupyBackend):
         variant = screen.variant_of(fold, draws)
         return self._trusts("screen", variant, lambda: screen_check.screen_agrees(self, *variant))
 
-    def _trusts_pairs(self, pairs: PairBlock | PairBatch, n_cells: int) -> bool:
+    def _trusts_pairs(self, pairs: PairBlock | PairBatch, n_bins: int) -> bool:
         variant = pairs.formula, len(pairs.lefts)
-        return self._trusts("pair", variant, lambda: checks.pairs_agree(self, pairs, n_cells))
+        return self._trusts("pair", variant, lambda: checks.pairs_agree(self, pairs, n_bins))
 
     def _trusts(self, kernel: str, variant: object, agrees: Callable[[], bool]) -> bool:
         """Check a kernel on its first use. A failure goes in a warning and in the device's name."""

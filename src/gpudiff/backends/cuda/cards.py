@@ -22,7 +22,8 @@ def count_cards() -> int:
         if find_spec("cupy") is None:
             raise InputError(
                 "device='cuda' needs CuPy, which is not installed. Install gpudiff's cuda12 or "
-                "cuda13 extra to match your driver, or use device='cpu'."
+                "cuda13 extra to match your driver (cuda12 for a V100 or older), or use "
+                "device='cpu'."
             )
         try:
             ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
@@ -114,7 +115,7 @@ def _broken(error: Exception) -> InputError:
     return InputError(
         f"device='cuda' found CuPy, but it cannot run ({_gist(error)}). Install the one build of "
         "CuPy that matches your driver, with its CUDA libraries, as in "
-        "pip install 'cupy-cuda12x[ctk]', or use device='cpu'."
+        "pip install 'cupy-cuda12x[ctk]', or use device='cpu'. A V100 or older needs CUDA 12."
     )
 
 

@@ -11,7 +11,9 @@ from gpudiff.backends.portable import Backend, to_host
 from gpudiff.backends.ranks import PADDING, rank_groups
 from gpudiff.backends.tiles import PairBatch, PairBlock, tile_bins
 
-# Two libraries' logarithms differ in the last bit, which takes the odd pair over a cell's edge.
+ROUNDING = 1e-5
+"""How far float32 scores may differ, relative to the largest, when summed in another order."""
+# Two libraries' logarithms differ in the last bit, which takes the odd pair over a bin's edge.
 _SHARE_MOVED = 0.02
 
 
@@ -29,11 +31,11 @@ def ranks_agree(backend: Backend) -> bool:
     return np.array_equal(found, rank_groups(*case), equal_nan=True)
 
 
-def pairs_agree(backend: Backend, like: PairBlock | PairBatch, n_cells: int) -> bool:
-    """Compare the products, cells and counts of pairs that have the formula of `like`."""
+def pairs_agree(backend: Backend, like: PairBlock | PairBatch, n_bins: int) -> bool:
+    """Compare the products, bins and counts of pairs that have the formula of `like`."""
     for upper in False, True:
         batch = sample_batch(like, upper)
-        counts = to_host(tiles.count_batch(backend, moved(batch, backend), n_cells))
+        counts = to_host(tiles.count_batch(backend, moved(batch, backend), n_bins))
         blocks = zip(batch.blocks(), counts, strict=True)
         if not all(_block_agrees(backend, block, own) for block, own in blocks):
             return False
@@ -44,16 +46,16 @@ def _block_agrees(backend: Backend, block: PairBlock, counts: Array) -> bool:
     shape = block.row_terms.shape[1], block.column_terms.shape[1]
     with np.errstate(all="ignore"):
         products, expected = tile_bins(block, slice(0, shape[0]), slice(0, shape[1]))
-    cells, wanted = np.zeros(shape, dtype=np.int32), backend.xp.arange(len(counts)) > 0
+    bins, wanted = np.zeros(shape, dtype=np.int32), backend.xp.arange(len(counts)) > 0
     for hits in tiles.pick_pairs(backend, moved(block, backend), wanted):
         rows, columns, found, their_products = map(to_host, hits)
-        cells[rows, columns] += found
+        bins[rows, columns] += found
         if not np.array_equal(their_products, np.stack(products)[:, rows, columns]):
             return False
     return bool(
-        np.array_equal(counts[1:], np.bincount(cells.ravel(), minlength=len(counts))[1:])
-        and np.array_equal(cells.ravel() > 0, expected > 0)
-        and np.count_nonzero(cells.ravel() != expected) <= _SHARE_MOVED * np.count_nonzero(expected)
+        np.array_equal(counts[1:], np.bincount(bins.ravel(), minlength=len(counts))[1:])
+        and np.array_equal(bins.ravel() > 0, expected > 0)
+        and np.count_nonzero(bins.ravel() != expected) <= _SHARE_MOVED * np.count_nonzero(expected)
     )
 
 

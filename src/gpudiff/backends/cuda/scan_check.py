@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from gpudiff.backends.cuda import scan
-from gpudiff.backends.cuda.checks import moved
+from gpudiff.backends.cuda.checks import ROUNDING, moved
 from gpudiff.backends.portable import Backend, to_host
 from gpudiff.backends.scan import Fold, Walks
 from gpudiff.backends.shuffle import Shuffle
 from gpudiff.backends.weights import Weighing
+
+_PERMUTATIONS = slice(3, 302)  # Three slabs, the last of them ragged.
 
 
 def variant_of(fold: Fold, walks: Walks) -> tuple[Fold, bool]:
@@ -18,28 +20,24 @@ def variant_of(fold: Fold, walks: Walks) -> tuple[Fold, bool]:
 
 
 def scan_agrees(backend: Backend, fold: Fold, signed: bool) -> bool:
-    """Compare scores and exceedances, over three slabs of permutations."""
-    walks, permutations = sample_walks(fold.channels, signed), slice(3, 302)
+    """Compare scores and exceedances. One contrast and several count in different ways."""
+    several = sample_walks(fold.channels, signed)
+    one = replace(several, weighing=_first_contrast(several.weighing))
+    return all(_walks_agree(backend, fold, walks) for walks in (several, one))
+
+
+def _walks_agree(backend: Backend, fold: Fold, walks: Walks) -> bool:
     features = np.array([7, 0, 5, 2, 3, 6, 1])
     with np.errstate(all="ignore"):
-        expected = Backend.on_host().null_scores(fold, walks, features, permutations)
-    arguments = backend, fold, moved(walks, backend), backend.asarray(features), permutations
-    scores = to_host(scan.null_scores(*arguments))
-    thresholds = np.maximum(scores[:, 0], 0)
-    counts = to_host(scan.exceedances(*arguments, backend.asarray(thresholds)))
-    one = replace(walks, weighing=_first_contrast(walks.weighing))
-    arguments = backend, fold, moved(one, backend), *arguments[3:]
-    alone = to_host(scan.null_scores(*arguments))
-    counted = to_host(
-        scan.exceedances(*arguments, backend.asarray(bars := np.maximum(alone[:, 0], 0)))
-    )
-    errors = np.abs(scores - expected) / np.maximum(
-        np.abs(expected).max(axis=1, keepdims=True), 1e-30
-    )
+        expected = Backend.on_host().null_scores(fold, walks, features, _PERMUTATIONS)
+    there = moved(walks, backend), backend.asarray(features)
+    scores = to_host(scan.null_scores(backend, fold, *there, _PERMUTATIONS))
+    thresholds = np.maximum(scores[:, 0], 0)  # So each feature has a tie.
+    counts = scan.exceedances(backend, fold, *there, _PERMUTATIONS, backend.asarray(thresholds))
+    allowed = ROUNDING * np.abs(expected).max(axis=1, keepdims=True)
     return bool(
-        (errors < 1e-5).all()
-        and (counts == (scores >= thresholds[:, None]).sum(axis=1)).all()
-        and (counted == (alone >= bars[:, None]).sum(axis=1)).all()
+        (np.abs(scores - expected) <= allowed).all()
+        and (to_host(counts) == (scores >= thresholds[:, None]).sum(axis=1)).all()
     )
 
 
@@ -55,7 +53,7 @@ def sample_walks(channels: int, signed: bool) -> Walks:
     shuffle = Shuffle(quotas, pools, np.array([0, 90], dtype=np.float32), (0x9E3779B9, 0xF1234567))
     edges = np.array([[0, 18, 48], [0, 12, 12]], dtype=np.int32)
     rows = np.arange(2 * n_slots, dtype=np.int32)
-    live = rows < edges[:, -1:]
+    covariate = rng.choice([-1, 1], (2, len(rows))) * (rows < edges[:, -1:]) / edges[:, -1:] ** 0.5
     weighing = Weighing(
         shuffle,
         np.tile(rows // 2, (2, 1)),
@@ -63,9 +61,7 @@ def sample_walks(channels: int, signed: bool) -> Walks:
         edges,
         np.array([[0, 1], [1, 2]], dtype=np.float32),
         (rng.uniform(1, 2, (2, 2, 2)) * [-1, 1]).astype(np.float32),
-        (rng.choice([-1, 1], (2, 1, len(rows))) * (live / edges[:, -1:] ** 0.5)[:, None]).astype(
-            "f4"
-        ),
+        covariate[:, None].astype(np.float32),
         rng.uniform(1, 2, (2, 2)).astype(np.float32),
     )
 

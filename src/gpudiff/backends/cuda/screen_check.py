@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpudiff.backends.cuda import screen
-from gpudiff.backends.cuda.checks import moved
+from gpudiff.backends.cuda.checks import ROUNDING, moved
 from gpudiff.backends.portable import Backend, to_host
 from gpudiff.backends.scan import Fold
 from gpudiff.backends.screen import Draws, Stints, open_shares
@@ -18,7 +18,7 @@ def screen_agrees(backend: Backend, fold: Fold, stratified: bool) -> bool:
     expected = Backend.on_host().drawn_scores(fold, draws, _PERMUTATIONS)
     draws = moved(draws, backend)
     scores = to_host(screen.drawn_scores(backend, fold, draws, _PERMUTATIONS))
-    if not np.allclose(scores, expected, rtol=1e-5, atol=1e-5 * expected.max()):
+    if not np.allclose(scores, expected, rtol=ROUNDING, atol=ROUNDING * expected.max()):
         return False
     runs = [(0, 0, 301, 9), (5, 3, 298, 999), (5, 17, 18, 1), (2, 90, 200, 1), (7, 1, 300, 40)]
     tests, starts, stops, needed = np.array(runs).T

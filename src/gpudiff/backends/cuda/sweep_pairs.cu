@@ -1,6 +1,6 @@
-// One thread takes ROWS x COLUMNS pairs from their factors to their cells, all in registers, and
+// One thread takes ROWS x COLUMNS pairs from their factors to their bins, all in registers, and
 // one block takes several tiles of one labelling. A product is summed in sample order wherever its
-// pair falls, and one kernel both counts and picks, so a pair has the same cell in every pass.
+// pair falls, and one kernel both counts and picks, so a pair has the same bin in every pass.
 
 #define EACH(index, count) _Pragma("unroll") for (int index = 0; index < count; ++index)
 
@@ -10,12 +10,12 @@ struct alignas(4 * N) Floats {
   float at[N];
 };
 
-// Most pairs fall in a few cells, where additions to global memory would queue. So a block counts
-// in a table of its own. Cells TABLE apart share an entry, which goes to the first to arrive, and
-// so mostly to the busiest. Above its COUNT_BITS, an entry holds 1 + cell / TABLE.
-__device__ __forceinline__ bool count_in_table(unsigned* table, unsigned cell) {
-  unsigned* entry = table + cell % TABLE;
-  const unsigned owner = 1 + cell / TABLE;
+// Most pairs fall in a few bins, where additions to global memory would queue. So a block counts
+// in a table of its own. Bins TABLE apart share an entry, which goes to the first to arrive, and
+// so mostly to the busiest. Above its COUNT_BITS, an entry holds 1 + bin / TABLE.
+__device__ __forceinline__ bool count_in_table(unsigned* table, unsigned bin) {
+  unsigned* entry = table + bin % TABLE;
+  const unsigned owner = 1 + bin / TABLE;
   if (owner >> (32 - COUNT_BITS)) return false;
   unsigned held = *(volatile unsigned*)entry;
   if (held == 0) held = atomicCAS(entry, 0u, owner << COUNT_BITS);
@@ -24,7 +24,7 @@ __device__ __forceinline__ bool count_in_table(unsigned* table, unsigned cell) {
   return true;
 }
 
-// Count each cell's pairs if `counts` is given. Otherwise append the pairs whose cell is wanted.
+// Count each bin's pairs if `counts` is given. Otherwise append the pairs whose bin is wanted.
 extern "C" __global__ void __launch_bounds__(THREADS) sweep_pairs(
     const float* __restrict__ lefts,   // [labelling][each product's samples, the terms][left_stride]
     const float* __restrict__ rights,  // The same, for the columns.
@@ -40,11 +40,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) sweep_pairs(
     int upper,
     unsigned tiles_across,
     unsigned n_tiles,
-    unsigned n_cells,
+    unsigned n_bins,
     unsigned room,
-    unsigned long long* __restrict__ counts,  // [labelling][n_cells]
+    unsigned long long* __restrict__ counts,  // [labelling][n_bins]
     unsigned long long* __restrict__ n_hits,  // It goes on counting past `room`.
-    int* __restrict__ hits,                   // [row, column, cell][room]
+    int* __restrict__ hits,                   // [row, column, bin][room]
     float* __restrict__ hit_products          // [PRODUCTS][room]
 ) {
   static_assert(SIDE * SIDE == THREADS, "A block is a square of threads.");
@@ -54,7 +54,7 @@ extern "C" __global__ void __launch_bounds__(THREADS) sweep_pairs(
   constants += labelling * CONSTANTS;
   __shared__ unsigned table[TABLE];
   if (counts) {
-    counts += labelling * n_cells;
+    counts += labelling * n_bins;
     for (int entry = threadIdx.x; entry < TABLE; entry += THREADS) table[entry] = 0;
     __syncthreads();  // The table is empty.
   }
@@ -88,18 +88,18 @@ extern "C" __global__ void __launch_bounds__(THREADS) sweep_pairs(
     }
     EACH(i, ROWS) EACH(j, COLUMNS) {
       const int row = first_row + i, column = first_column + j;
-      int cell;
-      locate(products[i][j], row_terms[i], column_terms[j], constants, &cell);
+      int bin;
+      locate(products[i][j], row_terms[i], column_terms[j], constants, &bin);
       const bool is_pair = row < bottom && column < n_columns && (!upper || row < column);
-      if (!is_pair || cell == 0 || (unsigned)cell >= n_cells) continue;
+      if (!is_pair || bin == 0 || (unsigned)bin >= n_bins) continue;
       if (counts) {
-        if (!count_in_table(table, cell)) atomicAdd(counts + cell, 1ull);
-      } else if (wanted[cell]) {
+        if (!count_in_table(table, bin)) atomicAdd(counts + bin, 1ull);
+      } else if (wanted[bin]) {
         const unsigned long long place = atomicAdd(n_hits, 1ull);
         if (place < room) {
           hits[place] = row;
           hits[place + room] = column;
-          hits[place + 2ull * room] = cell;
+          hits[place + 2ull * room] = bin;
           EACH(p, PRODUCTS) hit_products[place + (long long)p * room] = products[i][j][p];
         }
       }

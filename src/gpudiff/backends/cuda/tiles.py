@@ -50,10 +50,10 @@ def _pair_kernel(formula: BinFormula, n_products: int, n_terms: int, n_constants
     )
 
 
-def count_batch(backend: Backend, batch: PairBatch, n_cells: int) -> Array:
-    """Count each labelling's pairs in each cell but the untested."""
-    xp, sweep = backend.xp, _Sweep(backend, batch, n_cells)
-    counts = xp.zeros((batch.constants.shape[0], n_cells), dtype=xp.uint64)
+def count_batch(backend: Backend, batch: PairBatch, n_bins: int) -> Array:
+    """Count each labelling's pairs in each bin but the untested."""
+    xp, sweep = backend.xp, _Sweep(backend, batch, n_bins)
+    counts = xp.zeros((batch.constants.shape[0], n_bins), dtype=xp.uint64)
     unused = dict.fromkeys(["wanted", "n_hits", "hits", "hit_products"])
     rows = slice(0, batch.row_terms.shape[-1])
     for labellings in spans(counts.shape[0], MOST_GRID_ROWS):
@@ -80,15 +80,15 @@ def pick_pairs(backend: Backend, block: PairBlock, wanted: Array) -> Iterator[Hi
         elif count:
             # Threads append in any order, and one seed must give one output.
             order = xp.argsort(xp.astype(hits[0, :count], xp.int64) * n_columns + hits[1, :count])
-            row, column, cell = xp.unstack(xp.take(hits, order, axis=1))
-            yield Hits(row, column, cell, xp.take(products, order, axis=1))
+            rows_hit, columns, bins = xp.unstack(xp.take(hits, order, axis=1))
+            yield Hits(rows_hit, columns, bins, xp.take(products, order, axis=1))
 
 
 class _Sweep:
     """A batch of labellings, or the block of one, laid out for the kernel."""
 
-    def __init__(self, backend: Backend, pairs: PairBlock | PairBatch, n_cells: int) -> None:
-        self._backend, self._pairs, self._n_cells = backend, pairs, n_cells
+    def __init__(self, backend: Backend, pairs: PairBlock | PairBatch, n_bins: int) -> None:
+        self._backend, self._pairs, self._n_bins = backend, pairs, n_bins
         self._lefts = _by_sample(backend, pairs.lefts, pairs.row_terms)
         self._rights = _by_sample(backend, pairs.rights, pairs.column_terms)
         self._constants = backend.xp.reshape(pairs.constants, (self._lefts.shape[0], -1))
@@ -118,7 +118,7 @@ class _Sweep:
             upper=pairs.upper,
             tiles_across=across,
             n_tiles=n_tiles,
-            n_cells=self._n_cells,
+            n_bins=self._n_bins,
             **outputs,
         )
 

@@ -5,7 +5,6 @@ Usage: python benchmarks/depth.py [--runs N] [null] [power] [pairs] [module]
 
 import argparse
 import zlib
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -52,8 +51,18 @@ def simulate(rng, design, ratio, n_genes, n_true=0, shared_factor=0):
     return counts, groups, {"unit": units} if size > 1 else {}
 
 
+def null(runs):
+    """Features: runs with a call (target: 5%), and in brackets runs refused."""
+    return null_rates(differential_expression, DESIGNS, runs, n_genes=400)
+
+
+def pairs(runs):
+    """Pairs: runs with a call (target: 5%), and in brackets runs refused."""
+    designs = [design for design, (n, _, _) in DESIGNS.items() if n >= 10]
+    return null_rates(differential_correlation, designs, runs // 2, n_genes=60, shared_factor=10)
+
+
 def null_rates(analysis, designs, runs, **sizes):
-    """The share of runs with a call, and in brackets of those refused. Runs cycle the ratios."""
     rows = {}
     for design in designs:
         outcomes = {form: [] for form in FORMS}
@@ -61,7 +70,8 @@ def null_rates(analysis, designs, runs, **sizes):
             x, groups, keywords = simulate(rng, design, RATIOS[run % len(RATIOS)], **sizes)
             for form, (prepare, counts) in FORMS.items():
                 try:
-                    result = analysis(prepare(x, rng), groups, counts=counts, rng=rng, **keywords)
+                    values = prepare(x, rng)
+                    result = analysis(values, groups, counts=counts, rng=rng, threads=1, **keywords)
                     outcomes[form].append((result.n_significant > 0, False))
                 except InputError:
                     outcomes[form].append((False, True))
@@ -70,8 +80,8 @@ def null_rates(analysis, designs, runs, **sizes):
 
 
 def power(runs):
-    """True calls among 40 raised genes of 400, over those made when both groups are shallow."""
-    rows = {}
+    """True calls of 40 at each depth ratio, over those when both are shallow (target: 85%)."""
+    rows, runs = {}, max(1, runs // 10)
     for design in DESIGNS:
         true, false = {}, []
         for ratio in 1, *RATIOS:
@@ -87,10 +97,10 @@ def power(runs):
     return pd.DataFrame(rows).T
 
 
-def planted_module(runs):
-    """15 genes that share a factor in one group of 1,000 cells, among 285 others and 200 rare."""
+def module(runs):
+    """15 genes share a factor in one group of cells, among 485 others (target: 70 pairs, first)."""
     rows = []
-    for rng in generators("module", runs):
+    for rng in generators("module", max(1, runs // 20)):
         groups = np.repeat([0, 1], 1000)
         rates = np.r_[rng.uniform(0.3, 1.5, 15), rng.lognormal(-1, 1, 285), np.full(200, 0.002)]
         means = rates[:, None] * rng.lognormal(0, 0.4, 2000) * np.where(groups, 1.5, 1)
@@ -103,23 +113,12 @@ def planted_module(runs):
     return pd.DataFrame(rows, columns=["of 105 called", "false", "of the first 70 rows"])
 
 
-SECTIONS = {
-    "null": partial(null_rates, partial(differential_expression, threads=1), DESIGNS, n_genes=400),
-    "power": lambda runs: power(max(1, runs // 10)),
-    "pairs": partial(
-        null_rates,
-        partial(differential_correlation, threads=1),
-        [design for design, (n, size, _) in DESIGNS.items() if n >= 10],
-        n_genes=60,
-        shared_factor=10,
-    ),
-    "module": lambda runs: planted_module(max(1, runs // 20)),
-}
-
 if __name__ == "__main__":
+    sections = {section.__name__: section for section in (null, power, pairs, module)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", default=list(SECTIONS))
+    parser.add_argument("sections", nargs="*", default=list(sections))
     parser.add_argument("--runs", type=int, default=200)
     arguments = parser.parse_args()
-    for section in arguments.sections:
-        print(f"\n{section}\n{SECTIONS[section](arguments.runs).to_string()}", flush=True)
+    for section in map(sections.__getitem__, arguments.sections):
+        figures = section(arguments.runs).to_string()
+        print(section.__doc__, figures, sep="\n", end="\n\n", flush=True)

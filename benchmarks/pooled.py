@@ -42,7 +42,7 @@ def calls(x, groups, **keywords):
 
 
 def real(runs):
-    """Percent of runs with a call, between random patients with B cells and no BCR/ABL."""
+    """Percent of runs with a call between random patients of one kind (target: limma's, or 6)."""
     x, samples = leukemia()
     x = x.loc[:, (samples["lineage"] == "B") & (samples["bcr_abl"] == "negative")].to_numpy()
     for n in 2, 3, 4, 5:
@@ -53,7 +53,7 @@ def real(runs):
 
 
 def designs(runs):
-    """Percentages on 400 features: with no change, and with a large one in 60 of them."""
+    """Percentages with no change, then a large one in 60 of 400 (targets: 5, 5 and 5 at most)."""
     for name, design in SMALL_DESIGNS.items():
         rng, rows = np.random.default_rng(0), []
         for _ in range(runs):
@@ -74,7 +74,7 @@ def designs(runs):
 
 
 def spread(runs):
-    """Calls between 4 + 4 donors of 100 cells. Of 1,000 genes, 50 change in spread alone."""
+    """Calls where 50 of 1,000 genes change in spread alone, in 4 + 4 donors (target: some)."""
     donor = np.repeat(np.arange(8), 100)
     for factor in 1.25, 1.5, 2:
         rng, rows = np.random.default_rng(0), []
@@ -106,7 +106,7 @@ def choice(runs):
 
 
 def speed(runs):
-    """Seconds on one thread, for 500 sparse genes in 24 donors."""
+    """Seconds for 500 genes in 24 donors (target: permutations add the same for any cells)."""
     for n_cells in 300, 3000:
         rng, donor = np.random.default_rng(0), np.repeat(np.arange(24), n_cells)
         rates = np.exp(rng.normal(-2, 1.2, (500, 1)) + 0.3 * rng.normal(size=(500, 24)))
@@ -124,14 +124,16 @@ def public_files(series, cells):
     if series:
         x, groups = pd.read_csv(series, sep="\t", comment="!", index_col=0), two_groups(3, 3)
         ours, peer = calls(x.to_numpy(), groups), moderated_t(x, groups)
-        print(f"GSE42872: {ours.sum():,} calls, limma {peer.sum():,}, both {(ours & peer).sum():,}")
+        print(f"GSE42872: {ours.sum():,} calls (target: 8,000)")
+        print(f"  limma {peer.sum():,}, both {(ours & peer).sum():,}")
     if cells:
         import anndata
 
         data = anndata.read_h5ad(cells)
         data = data[data.obs["cell"] == "CD14+ Monocytes"]
         result = gpudiff.differential_expression(data, "stim", unit="ind", counts=True)
-        print(f"Kang: {result.n_significant} calls, led by", *result.table["feature"][:5])
+        print(f"Kang: {result.n_significant} calls (target: 40, with ISG15 in the first five)")
+        print("  led by", *result.table["feature"][:5])
 
 
 if __name__ == "__main__":

@@ -123,4 +123,6 @@ def _level(depths: Floats, study: Study, may_bin: bool) -> tuple[Floats, Design,
         strata, overlap = depth_bins(depths, design, classes)
         if overlap > max(share, _LEAST_OVERLAP):
             return whole, replace(design, strata=strata), words.BINNED()
-    return kept, design, words.THINNED(share=share) if share < 1 else words.EQUAL()
+    if share == 1:
+        return kept, design, words.EQUAL()
+    return kept, design, words.thinned(share, roughly=study.subsets is not None)

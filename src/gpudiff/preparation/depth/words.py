@@ -24,9 +24,9 @@ TOO_STEADY = Wording(
 RECOVERED = Wording(
     "counts_recovered", "The counts had been scaled or logged already, and that was undone first."
 )
-THINNED = Wording(
+_THINNED = Wording(
     "thinned",
-    "Deeper samples were thinned to make the groups equally deep, keeping {share:.0%} of reads.",
+    "Deeper samples were thinned to make the groups equally deep, keeping {share} of reads.",
 )
 BINNED = Wording("depth_bins", "Groups were compared within bins of depth.")
 EQUAL = Wording("equal_depth", "The groups were equally deep, so no reads were dropped.")
@@ -56,14 +56,15 @@ _RESCALED = Wording(
     "Sequencing depth differs between the groups: {evidence}. {remedy} Values were scaled to one "
     "depth, in their own units.{waiver}",
 )
+_REFUSAL = (
+    "Most features move together, as they do when sequencing depth differs: {evidence}. That would "
+    "make every feature look different. Give the raw counts with %s{other_cure}. If the shift is "
+    "what you mean to test, pass %s."
+)
 _REFUSED = Wording(
     "depth_refused",
-    "Most features move together, as they do when sequencing depth differs: {evidence}. That would "
-    "make every feature look different. Give the raw counts with counts=True, or normalise these "
-    "values, or, if the shift is what you mean to test, pass check_depth=False.",
-    command="Most features move together, as they do when sequencing depth differs: {evidence}. "
-    "That would make every feature look different. Give the raw counts with --counts, or normalise "
-    "these values, or, if the shift is what you mean to test, pass --no-check-depth.",
+    _REFUSAL % ("counts=True", "check_depth=False"),
+    command=_REFUSAL % ("--counts", "--no-check-depth"),
 )
 _SUSPECTED = Wording(
     "depth_suspected",
@@ -83,12 +84,20 @@ _VERBS = {
 }
 
 
+def thinned(share: float, roughly: bool) -> Note:
+    """Many subsets can share a rough note, where exact ones would crowd out the others."""
+    tenths = int(10 * share)
+    return _THINNED(share=f"over {tenths}0%" if roughly and tenths else f"{share:.0%}")
+
+
 def adjusted(found: Imbalance, remedy: str) -> Note:
     return _RESCALED(evidence=_evidence(found), remedy=remedy, waiver=_WAIVER())
 
 
 def refused(found: Imbalance) -> Note:
-    return _REFUSED(evidence=_evidence(found))
+    # No scaling cures a difference in zeros.
+    other_cure = "" if found.evidence == "detections" else ", or normalise other kinds of values"
+    return _REFUSED(evidence=_evidence(found), other_cure=other_cure)
 
 
 def suspected(found: Imbalance) -> Note:

@@ -9,6 +9,16 @@ from simulations import bootstrapped, generators, run
 from gpudiff import differential_correlation, differential_expression
 
 RUNS = 50
+PAIR_DESIGNS = [
+    "batches",
+    "paired",
+    "donors",
+    "covariate",
+    "three groups",
+    "means and scales",
+    "85% and 20% zeros",
+    "50% and 5% missing",
+]
 
 
 def assert_qvalues_are_true(results):
@@ -30,11 +40,19 @@ def test_null_features_are_rarely_called(name):
     assert_qvalues_are_true(results)
 
 
-@pytest.mark.parametrize("name", sim.PAIR_NULLS)
-def test_null_pairs_are_rarely_called(name):
-    options = {"permutations": 20, "top": 1, "threads": 1, "check_depth": False}
+@pytest.mark.parametrize(
+    ("name", "keywords"),
+    [
+        *((name, {}) for name in PAIR_DESIGNS),
+        ("heavy tails", {"correlation": "pearson"}),
+        ("shuffled lineage", {"method": "adaptive"}),
+    ],
+)
+def test_null_pairs_are_rarely_called(name, keywords):
+    """A design's null is the same under every method, and Fisher's test is the quickest."""
+    options = {"method": "fisher", "permutations": 20, "top": 1, "threads": 1, "check_depth": False}
     assert_qvalues_are_true(
-        run(differential_correlation, sim.PAIR_NULLS[name], rng, 30, **options)
+        run(differential_correlation, sim.PAIR_NULLS[name], rng, 30, **options | keywords)
         for rng in generators(name, RUNS)
     )
 

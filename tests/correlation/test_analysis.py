@@ -367,3 +367,24 @@ def test_too_few_permutations_or_labellings_are_pointed_out(planted):
 def test_bad_input_is_named(planted, keywords, message):
     with pytest.raises(InputError, match=message):
         differential_correlation(**{"data": planted[0], "groups": planted[1]} | keywords)
+
+
+def test_fishers_score_is_discounted_for_the_tails_of_fewer_samples(rng):
+    x, groups = alike(rng, 4, 30, 30)
+    x[0, 8:30] = np.nan
+    found = every_pair(x, groups, method="fisher", correlation="pearson")
+    variances = 1 / (found[["n_1", "n_2"]].to_numpy() - 3)
+    tails = (variances * (1 + 4 * variances)).sum(axis=1) / (1 + 4 / 27)
+    difference = abs(np.arctanh(found["r_1"]) - np.arctanh(found["r_2"]))
+    assert_allclose(found["score"], difference / tails**0.5, atol=1e-4)
+    assert_allclose(found["pvalue"], 2 * stats.norm.sf(difference / variances.sum(1) ** 0.5), 1e-4)
+
+
+def test_the_interaction_with_a_covariate_equals_least_squares(rng):
+    (x, groups), z = alike(rng, 2), rng.normal(size=60)
+    found = every_pair(x, groups, method="interaction", covariates=z)
+    terms = np.c_[x[0], z, np.ones(60)]
+    terms = np.c_[terms * groups[:, None], terms]
+    slopes, squares, *_ = np.linalg.lstsq(terms, x[1])
+    t = abs(slopes[0]) / np.sqrt(squares / 54 * np.linalg.inv(terms.T @ terms)[0, 0])
+    assert_allclose(found[["score", "pvalue"]], np.c_[t, 2 * stats.t.sf(t, 54)], atol=1e-4)

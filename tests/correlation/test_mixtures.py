@@ -99,3 +99,11 @@ def test_a_pair_with_gaps_is_binned_where_a_complete_one_is_as_surprising():
     assert_allclose(located([40, 60], False), np.arctanh(r), atol=1e-3)
     found = summary(located([9, 50], True), [40, 60])
     assert_allclose(found, summary(np.arctanh(r), [9, 50]), atol=0.01)
+
+
+def test_the_bic_of_one_component_is_that_of_a_normal_fit():
+    x, groups = planted_module(np.random.default_rng(0), 5, 30, 0.5, 0, n_features=20)
+    result = differential_correlation(x, groups, permutations=0)
+    z = np.arctanh(result.table["r_1"])
+    expected = 2 * np.log(190) - 2 * stats.norm(*stats.norm.fit(z)).logpdf(z).sum()
+    assert result.model.bic.loc[1, "group_1"] == pytest.approx(expected, abs=1)

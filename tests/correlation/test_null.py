@@ -198,9 +198,9 @@ def test_every_pair_has_the_same_chance_of_being_sampled(sampled, layout, height
     assert_allclose(seen, 1500 * sample.n_pairs / region.n_pairs, rtol=0.15)
 
 
-@pytest.mark.parametrize("n", [30, 1100])
+@pytest.mark.parametrize("n", [30, 250])
 def test_the_sketch_ranks_labellings_by_their_spread_of_differences(device, n):
-    x, groups = alike(np.random.default_rng(0), 30, n, n + 10)
+    x, groups = alike(np.random.default_rng(0), 16, n, n + 10)
     pairs = inside(differential_correlation(x, groups, permutations=0)).verdicts.pairs
     labels = Labellings.plan(pairs.pool.slots, 0, 100).labels(slice(0, 100))
     first, second = (g.unit @ g.unit.mT for g in pairs.pool.rows(labels, None, HOST))

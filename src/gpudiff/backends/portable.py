@@ -11,7 +11,7 @@ from array_api_compat import is_cupy_array
 from numpy.typing import NDArray
 
 from gpudiff._core.arrays import Array, Namespace, spans
-from gpudiff.backends import ranks, scan, screen, screen_pools, tiles
+from gpudiff.backends import quantiles, ranks, scan, screen, screen_pools, tiles
 from gpudiff.backends.scan import Fold, Walks
 from gpudiff.backends.screen import Draws, Stints
 from gpudiff.backends.screen_pools import Entries, Pools, Tests
@@ -98,6 +98,12 @@ class Backend:
             found += xp.count_nonzero(scores >= thresholds[:, None], axis=1)
         counts[going] = found
         return counts
+
+    def split_moments(
+        self, values: Array, samples: Array, sizes: Array | None, lengths: Array, sides: Array
+    ) -> Array:
+        """Summarise two sides of sorted rows, as `quantiles.split_moments` defines."""
+        return quantiles.split_moments(values, samples, sizes, lengths, sides)
 
     def pool(self, entries: Entries, tests: Tests) -> Pools:
         """Sort each of a screen's groups together with its reference."""

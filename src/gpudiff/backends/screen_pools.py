@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from array_api_compat import array_namespace
 
 from gpudiff._core.arrays import Array, look_up, search_rows, take_rows
+from gpudiff.backends.quantiles import moments
 
 RESIDUAL_BITS = 34
 """Centred values keep this many bits of their range, so that rounding breaks no tie."""
@@ -85,7 +86,7 @@ def pool(entries: Entries, tests: Tests) -> Pools:
     shares = take_rows(tests.quotas / xp.maximum(tests.sizes, 1.0), strata)
     expected = xp.cumulative_sum(shares * masses, axis=1)
     opens = take_rows(tests.sizes, strata) - _passed_in_stratum(strata, masses, tests)
-    moments = _moments((values - lowest) / ranges, masses - members, members)
+    by_side = moments((values - lowest) / ranges, masses - members, members)
     return Pools(
         xp.where(inside, values, xp.nan),
         values - xp.concat([values[:, 1:], lowest], axis=1),
@@ -95,7 +96,7 @@ def pool(entries: Entries, tests: Tests) -> Pools:
         xp.where(inside, xp.astype(opens, xp.int32), 0),
         xp.where(inside, strata, 0),
         lengths,
-        xp.stack([lowest[:, 0], ranges[:, 0], *moments], axis=1),
+        xp.stack([lowest[:, 0], ranges[:, 0], *by_side], axis=1),
     )
 
 
@@ -149,17 +150,3 @@ def _passed_in_stratum(strata: Array, masses: Array, tests: Tests) -> Array:
     ordered = take_rows(masses, order)
     before = take_rows(xp.cumulative_sum(ordered, axis=1) - ordered, xp.argsort(order, axis=1))
     return before - take_rows(xp.cumulative_sum(tests.sizes, axis=1) - tests.sizes, strata)
-
-
-def _moments(scaled: Array, others: Array, members: Array) -> list[Array]:
-    """The last five of `Pools.summaries`, given the two sides' samples at each step."""
-    xp = array_namespace(scaled)
-    sides = [x / xp.maximum(xp.sum(x, axis=1, keepdims=True), 1.0) for x in (others, members)]
-    passed, reached = (xp.cumulative_sum(x, axis=1) for x in sides)
-    # The area under the reference's quantile function, up to the end of each of the group's steps.
-    step = xp.minimum(search_rows(passed, reached), scaled.shape[1] - 1)
-    areas = take_rows(xp.cumulative_sum(sides[0] * scaled, axis=1), step)
-    areas = areas - (take_rows(passed, step) - reached) * take_rows(scaled, step)
-    pieces = xp.diff(areas, axis=1, prepend=xp.zeros_like(areas[:, :1]))
-    powers = [xp.sum(side * x, axis=1) for x in (scaled, scaled * scaled) for side in sides]
-    return [*powers, xp.sum(pieces * scaled, axis=1)]

@@ -45,9 +45,8 @@ def describe(block: Block) -> dict[str, NDArray[np.generic]]:
         detected = sizes if xp.all(values) else to_host(xp.astype(values != 0, xp.float64) @ there)
 
     adjusted = model.levels is None and not model.nuisance.only_the_mean
-    parts = shares.shares(
-        block.rows, backend.asarray(sides[:, 1] > 0), difference if adjusted else None
-    )
+    later = backend.asarray(sides[:, 1] > 0)
+    parts = shares.shares(block.rows, later, difference if adjusted else None, backend)
     differences = to_host(xp.stack([difference, *parts.values()]))
     by_side = [*sizes.astype(np.int64).T, *(totals / sizes).T, *(detected / sizes).T]
     columns = [*np.where(block.untested, np.nan, differences), *by_side]

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -29,7 +30,7 @@ class Design:
     ranks: Codes | None = None
     """Each sample's place when they are sorted by name, if they have names."""
 
-    @property
+    @cached_property
     def order(self) -> Codes:
         """The samples in an order of their own, which that of the input cannot change."""
         if self.ranks is None:

@@ -6,7 +6,7 @@ import array_api_compat.numpy
 import numpy as np
 
 from gpudiff._core.arrays import Array
-from gpudiff.backends.cpu import ranks, scan, screen, screen_pools, tiles
+from gpudiff.backends.cpu import quantiles, ranks, scan, screen, screen_pools, tiles
 from gpudiff.backends.portable import Backend
 from gpudiff.backends.scan import Fold, Walks
 from gpudiff.backends.screen import Draws, Stints
@@ -32,6 +32,11 @@ class CpuBackend(Backend):
         self, fold: Fold, walks: Walks, features: Array, permutations: slice, thresholds: Array
     ) -> Array:
         return scan.exceedances(fold, walks, features, permutations, thresholds)
+
+    def split_moments(
+        self, values: Array, samples: Array, sizes: Array | None, lengths: Array, sides: Array
+    ) -> Array:
+        return quantiles.split_moments(values, samples, sizes, lengths, sides)
 
     def pool(self, entries: Entries, tests: Tests) -> Pools:
         return screen_pools.pool(entries, tests)

@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import numpy as np
-
 from gpudiff._core.arrays import Array, spans
 from gpudiff._core.runtime import Runtime
 from gpudiff.backends import Backend, to_host
@@ -98,6 +96,8 @@ def _estimates(
         label = f"Permuting pairs, batches {numbers.start + 1}-{numbers.stop} of {plan.count}"
         yield from runtime.map(_reduce_batch, job, batches, label, count)
         return
+    xp = runtime.backend.xp
+    count_block = _count_block if workers is runtime.local.workers else _count_for_client
     for number, batch in enumerate(batches, numbers.start + 1):
         side = job.pairs.block_side(runtime, batch.passes)
         tasks = [
@@ -108,15 +108,19 @@ def _estimates(
         ]
         label = f"Permuting pairs, batch {number} of {plan.count}"
         blocks = ((batch.labels[row], block) for row, _, block in tasks)
-        counts = np.zeros((len(batch.labels), job.pairs.bins.count))
-        parts = runtime.map(_count_block, job, blocks, label, len(tasks))
+        counts = xp.zeros((len(batch.labels), job.pairs.bins.count), dtype=xp.float64)
+        parts = runtime.map(count_block, job, blocks, label, len(tasks))
         for (row, scale, _), part in zip(tasks, parts, strict=True):
-            counts[row] += scale * part
-        yield _reduced(job, batch, runtime.backend.asarray(counts), runtime.backend)
+            counts[row, :] += scale * runtime.backend.asarray(part, xp.float64)
+        yield _reduced(job, batch, counts, runtime.backend)
 
 
 def _count_block(job: _Job, backend: Backend, task: tuple[Labels, Region]) -> Array:
-    return to_host(job.pairs.count(*task, backend))
+    return job.pairs.count(*task, backend)
+
+
+def _count_for_client(job: _Job, backend: Backend, task: tuple[Labels, Region]) -> Array:
+    return to_host(_count_block(job, backend, task))
 
 
 def _reduce_batch(job: _Job, backend: Backend, batch: Batch) -> Estimates:

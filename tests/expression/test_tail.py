@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse, stats
 
 from gpudiff import differential_expression
-from gpudiff.expression import tail
+from gpudiff.expression import sequential
 
 
 def table_of(x, groups, **keywords):
@@ -66,7 +66,7 @@ def test_no_estimate_makes_or_unmakes_a_call(monkeypatch):
     x = rng.normal(size=(400, 40)) + np.linspace(0, 1.5, 400)[:, None] * groups
     calls = [table_of(x, groups)["qvalue"] <= 0.05]
     for wrong in 1e-200, 0.9:
-        monkeypatch.setattr(tail, "estimate_pvalues", lambda *_, p=wrong: p)
+        monkeypatch.setattr(sequential, "estimate_pvalues", lambda *_, p=wrong, **__: p)
         table = table_of(x, groups)
         calls.append(table["qvalue"] <= 0.05)
         reached = table["pvalue"] * (table["permutations"] + 1) > 1.5

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+_HOPELESS = 5.0  # Retires a feature on the edge of a call under one time in a thousand.
 
 
 def benjamini_hochberg(pvalues: Floats) -> Floats:
@@ -19,6 +20,13 @@ def benjamini_hochberg(pvalues: Floats) -> Floats:
 def monotone(rates: Floats) -> Floats:
     """Give each threshold, strictest first, the lowest rate of any threshold that admits it."""
     return np.minimum(np.minimum.accumulate(rates[::-1])[::-1], 1)
+
+
+def hopeless(exceedances: NDArray[np.integer], excess: Floats) -> NDArray[np.bool_]:
+    """Flag the tests that surely will not be called. They are `excess` times too far from it."""
+    # Chernoff's bound on so many exceedances, for a test that is truly on the edge of a call.
+    surprise = exceedances * (np.log(excess) - 1 + 1 / excess)
+    return (excess > 1) & (surprise > _HOPELESS)
 
 
 def median_qvalues(scores: Floats, null_medians: Floats, step: float | None = None) -> Floats:

@@ -3,17 +3,29 @@
 from dataclasses import replace
 
 import numpy as np
+from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
 from gpudiff._core.arrays import Array, look_up, search_rows, take_rows
 from gpudiff.backends import to_host
 from gpudiff.expression.blocks import Block
 from gpudiff.expression.saddlepoint import Sum
+from gpudiff.expression.statistics import Statistic
 from gpudiff.study.design import Codes
 from gpudiff.study.weights import merge_levels
 
 # Each level costs an exponential for every slot, and a trend's tail changes little beyond five.
 _MOST_LEVELS = 5
+
+
+def step_values(statistic: Statistic, coefficients: Array, sums: Array) -> Array:
+    """What each step's weight adds to the score near these running sums, or to its root."""
+    xp = array_namespace(sums)
+    slopes = statistic.slopes(xp, sums, coefficients)
+    score = statistic.fold.score(sums, coefficients, xp.ones(1, dtype=xp.float64))
+    scale = (xp.sqrt(score) if statistic.squared else score) / xp.vecdot(slopes, sums)
+    # A weight moves every running sum from its own step on.
+    return (slopes - xp.cumulative_sum(slopes, axis=1)) * scale[:, None]
 
 
 class Linearised:
@@ -45,17 +57,8 @@ class Linearised:
 
     def near(self, sums: Array) -> Sum:
         """Return the score near these running sums, or its root if it is a squared one."""
-        block, xp = self._block, self._block.backend.xp
-        statistic, coefficients = block.statistic, block.coefficients
-        slopes = statistic.slopes(xp, sums, coefficients)
-        score = statistic.fold.score(sums, coefficients, xp.ones(1, dtype=xp.float64))
-        scale = (xp.sqrt(score) if statistic.squared else score) / xp.vecdot(slopes, sums)
-        # A weight moves every running sum from its own step on.
-        values = self._in_order(slopes - xp.cumulative_sum(slopes, axis=1)) * scale[:, None]
-        total = self._laid_out(values, self._sizes, self._edges)
-        slots = xp.maximum(total.by_stratum(total.sizes), 1.0)
-        means = total.by_entry(total.by_stratum(values * total.sizes) / slots)
-        total = replace(total, values=xp.where(total.sizes > 0, values - means, 0.0))
+        values = step_values(self._block.statistic, self._block.coefficients, sums)
+        total = self._laid_out(self._in_order(values), self._sizes, self._edges).centred()
         return self._of_units(total) if self._by_unit else total
 
     def _of_units(self, samples: Sum) -> Sum:

@@ -48,6 +48,13 @@ class Sum:
         """Give each entry its stratum's one of (rows, strata) values."""
         return x if x.shape[1] == 1 else take_rows(x, self.strata)
 
+    def centred(self) -> "Sum":
+        """Take each stratum's mean from its values."""
+        xp = array_namespace(self.values)
+        slots = xp.maximum(self.by_stratum(self.sizes), 1.0)
+        means = self.by_entry(self.by_stratum(self.values * self.sizes) / slots)
+        return replace(self, values=xp.where(self.sizes > 0, self.values - means, 0.0))
+
 
 @dataclass(frozen=True)
 class _Search:

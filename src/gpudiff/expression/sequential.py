@@ -5,6 +5,7 @@ Features retire only at fixed checkpoints, so a table depends on neither batches
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
 from gpudiff._core.arrays import Array, spans
-from gpudiff._core.fdr import Floats, benjamini_hochberg
+from gpudiff._core.fdr import Floats, benjamini_hochberg, hopeless
 from gpudiff._core.runtime import Runtime
 from gpudiff.backends import Backend, to_host
 from gpudiff.backends.shuffle import MAX_PERMUTATIONS
@@ -21,7 +22,7 @@ from gpudiff.expression.description import describe, one_value_dominates
 from gpudiff.expression.pooled.units import UnitBlock
 from gpudiff.expression.scan import KNOTS, Scan
 from gpudiff.expression.screen.stints import count_exceedances
-from gpudiff.expression.tail import with_far_tails
+from gpudiff.expression.tail import estimate_pvalues, with_far_tails
 from gpudiff.study.matrix import Indices, Matrix
 
 ENOUGH_EXCEEDANCES = 20
@@ -33,7 +34,6 @@ _LABEL_COST = 8  # Labelling a sample takes about as long as this many steps of 
 # A feature that draws its own labels takes about this many steps for each of its non-zeros.
 _OWN_DRAW_COST = 3
 _MANY_SAMPLES = 2048  # With fewer, labelling them all costs too little to be worth avoiding.
-_HOPELESS = 5.0  # Retires a feature on the edge of a call under one time in a thousand.
 
 
 @dataclass(frozen=True)
@@ -100,9 +100,9 @@ def run_tests(scan: Scan, schedule: Schedule, runtime: Runtime) -> pd.DataFrame:
     if schedule.fixed is None:
         called = benjamini_hochberg(pvalues) <= schedule.alpha
         counts = tally.exceedances, tally.permutations
-        pvalues, estimated = with_far_tails(
-            scan, runtime, pvalues, *counts, called & (tally.enumerated == 0)
-        )
+        estimate = partial(estimate_pvalues, scan, runtime=runtime)
+        drawn = tally.enumerated == 0
+        pvalues, estimated = with_far_tails(estimate, pvalues, *counts, called & drawn)
     tested = {"pvalue": pvalues, "estimated": estimated, "permutations": tally.permutations}
     return pd.DataFrame(columns | tested)
 
@@ -179,9 +179,7 @@ def _continue(
 def _settled(tally: Tally, alpha: float) -> NDArray[np.bool_]:
     """Flag the features that are safely called, and those that surely will not be."""
     excess = benjamini_hochberg(tally.pvalues()) / alpha
-    # Chernoff's bound on so many exceedances, for a feature whose q-value is truly alpha.
-    surprise = tally.exceedances * (np.log(excess) - 1 + 1 / excess)
-    return (excess < 1 / SAFETY) | ((excess > 1) & (surprise > _HOPELESS))
+    return (excess < 1 / SAFETY) | hopeless(tally.exceedances, excess)
 
 
 def _permute(

@@ -101,7 +101,8 @@ def agreement(_):
         show("  largest difference in r", gap, "", at_most=1e-5)
         calls = 100 * abs(gpu.n_significant - cpu.n_significant) / max(cpu.n_significant, 1)
         show("  difference in the number of calls", calls, "%", at_most=1)
-    gpu, cpu = (set(x.members[1]) for x in on_both(modules, x[:3000], samples["lineage"]))
+    results = on_both(modules, x[:3000], samples["lineage"])
+    gpu, cpu = (set(next(iter(result.members.values()))) for result in results)
     show("modules: the first's members that differ", 100 * len(gpu ^ cpu) / len(cpu), "%", 5)
 
 

@@ -1,6 +1,7 @@
 """Time reading a 60,000 x 1,000 TSV against pyarrow, and writing result tables.
 
-Each reader runs in a fresh process, so that its peak memory is its own.
+Each reader runs in a fresh process, so that its peak memory is its own. With --earlier, another
+version of gpudiff is timed in the same run.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -57,22 +59,29 @@ def measure(read, folder):
     return seconds, peak * (1 if sys.platform == "darwin" else 1024)
 
 
-def in_fresh_process(function, *arguments):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+def in_fresh_process(function, *arguments, source=None):
+    """A spawned process imports gpudiff by its parent's path, on which ``source`` comes first."""
+    path = sys.path if source is None else [str(source), *sys.path]
+    with patch.object(sys, "path", path), ProcessPoolExecutor(1, get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
 
 
-def time_reading(folder, kind, n_features, n_samples, repeats):
-    in_fresh_process(write_study, folder, kind, n_features, n_samples)
+def time_reading(folder, kind, options):
+    in_fresh_process(write_study, folder, kind, options.features, options.samples)
+    readers = [(with_gpudiff, None), (with_pyarrow, None)]
+    readers += [(with_gpudiff, options.earlier)] if options.earlier else []
     runs = [
-        [in_fresh_process(measure, read, folder) for read in (with_gpudiff, with_pyarrow)]
-        for _ in range(repeats)
+        [in_fresh_process(measure, read, folder, source=source) for read, source in readers]
+        for _ in range(options.repeats)
     ]
-    ours, theirs = np.min(runs, axis=0)[:, 0]
-    memory = np.max(runs, axis=0)[0, 1] / (8 * n_features * n_samples)
+    ours, theirs, *earlier = np.min(runs, axis=0)[:, 0]
+    memory = np.max(runs, axis=0)[0, 1] / (8 * options.features * options.samples)
     print(
         f"{kind}: {ours:.2f} s, pyarrow {theirs:.2f} s, ratio {ours / theirs:.2f} "
-        f"(target {TIME_TARGET}); peak memory {memory:.2f} x the matrix (target {MEMORY_TARGET})"
+        f"(target {TIME_TARGET}); peak memory {memory:.2f} x the matrix (target {MEMORY_TARGET})",
+        *(f"; the earlier version {seconds:.2f} s" for seconds in earlier),
+        sep="",
+        flush=True,
     )
     return ours / theirs <= TIME_TARGET and memory <= MEMORY_TARGET
 
@@ -93,13 +102,11 @@ def main():
     parser.add_argument("--samples", type=int, default=1_000)
     parser.add_argument("--values", choices=VALUES, nargs="+", default=list(VALUES))
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--earlier", type=Path, help="the src folder of another version")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        met = [
-            time_reading(folder, kind, options.features, options.samples, options.repeats)
-            for kind in options.values
-        ]
+        met = [time_reading(folder, kind, options) for kind in options.values]
         for n_rows, extension in (
             (10_000, ".tsv"),
             (10_000, ".xlsx"),

@@ -35,6 +35,13 @@ def test_earlier_side_files_go_but_named_and_foreign_ones_stay(study, run):
     assert left == {"out.tsv", "out.tsv.json", "out.all.tsv", "out.mine.tsv"}
 
 
+def test_an_edited_side_file_stays_and_is_pointed_out(study, run):
+    run(CORRELATION)
+    Path("out.hubs.tsv").write_text("my notes")
+    assert "out.hubs.tsv is from an earlier run" in run(EXPRESSION)
+    assert Path("out.hubs.tsv").read_text() == "my notes"
+
+
 def test_a_record_cannot_have_other_files_removed(study, run):
     run(EXPRESSION)
     record = json.loads(Path("out.tsv.json").read_text())

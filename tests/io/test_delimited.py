@@ -37,6 +37,9 @@ SAVED = {
     "R's unquoted spaces": CLEAN.removeprefix("gene\t").replace("\t", " "),
     "spaces with decimal commas": CLEAN.replace("\t", " ").replace(".", ","),
     "R's row numbers": "".join(f"{n or ''},{x}\n" for n, x in enumerate(COMMAS.splitlines())),
+    "R's row numbers, unheaded": "".join(
+        f"{n} {x}\n".removeprefix("0 ") for n, x in enumerate(COMMAS.replace(",", " ").splitlines())
+    ),
     "blank corner": CLEAN.removeprefix("gene"),
     "every field quoted": '"' + COMMAS.replace(",", '","').replace("\n", '"\n"')[:-1],
     "space after commas": COMMAS.replace(",", ", "),
@@ -139,6 +142,8 @@ BAD = {
     "thousands commas": (CLEAN.replace("1200", "1,200"), "'1,200'.*thousands"),
     "thousands points": (CLEAN.replace(".", ",").replace("1200", "1.200"), "'1.200'.*thousands"),
     "thousands or decimals": ("g\tS1\tS2\nA\t1,200\t30\nB\t7\t12,345\n", "decimals or thousands"),
+    "zeros and thousands": ("g\tS1\tS2\nA\t1.200\t0\nB\t0\t12.345\n", "decimals or thousands"),
+    "no delimiter": (CLEAN.replace("\t", "|"), "has one column"),
     "repeated sample": (CLEAN.replace("S3", "S2"), "'S2' is repeated"),
     "unclosed quote": (CLEAN.replace("A\t", '"A\t').replace("C\t", 'C"\t'), "line 2.*quote"),
     "Latin-1": (CLEAN.replace("B", "é").encode("latin-1"), "not UTF-8"),

@@ -25,8 +25,10 @@ def test_bad_gmt(save, text, message):
         "#ID = the probe\nID | Title | Gene Symbol\n007 | x | A /// B\np2 | y | \np3 | z | C\n",
         "ID | GENE | GENE_NAME | GENE_SYMBOL\n007 | 1 | a | A /// B\np3 | 3 | c | C\n",
         "ID | gene_assignment\n007 | N1 // A // a /// N2 // A /// N3 // B\np3 | N // C\n",
+        '^PLATFORM = GPL1\n!platform_table_begin\nID | GENE_SYMBOL | NAME\n007 | A /// B | "5\n'
+        "p2\np3 | C | c\n!platform_table_end\n^SAMPLE = GSM1\n",
     ],
-    ids=["no header", "long form", "GEO platform", "Agilent", "Affymetrix"],
+    ids=["no header", "long form", "GEO platform", "Agilent", "Affymetrix", "SOFT"],
 )
 def test_gene_map(save, text):
     genes = read_gene_map(save("map.txt", text))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from gpudiff import InputError
-from gpudiff.io import read_dataset
+from gpudiff.io import read_dataset, read_matrix
 
 SAMPLES = ["S1", "S2", "S3", "S4"]
 GROUPS = list("aabb")
@@ -64,12 +64,25 @@ def test_a_few_names_beyond_unknown_text_are_refused_until_settled(save, in_rows
 
 @pytest.mark.parametrize(
     "taxa",
-    [["d__B;p__F", "d__B;__", "Unassigned;__"], numbered("ASV_", 1, 9)],
-    ids=["QIIME", "ASV"],
+    [["d__B;p__F", "d__B;__", "Unassigned;__"], ["d__B", "Unassigned"], numbered("ASV_", 1, 9)],
+    ids=["QIIME", "one kingdom", "ASV"],
 )
 def test_metadata_that_touches_taxa(save, taxa):
-    frame = table("ph", taxa, "altitude", "group").rename_axis("index" if ";" in taxa[0] else "")
+    frame = table("ph", taxa, "altitude", "group").rename_axis("index" if "__" in taxa[0] else "")
     assert read_dataset(save("m.csv", frame.to_csv()), group="group").data.index.tolist() == taxa
+
+
+@pytest.mark.parametrize("types", ["#q2:types", "#!{Type}T"], ids=["QIIME", "Perseus"])
+def test_a_row_of_types_under_the_header(save, sheet, types):
+    path = save("m.tsv", f"id | S1 | S2\n{types} | numeric | numeric\nA | 1 | 2\n")
+    assert read_dataset(path, sheet, group="group").data.to_numpy().tolist() == [[1, 2]]
+
+
+def test_mothur_table_that_was_cut_down_and_given_metadata(save):
+    frame = table("numOtus", "Otu1", "Otu7", "dpw", "group").assign(numOtus=500)
+    frame = frame.reset_index(names="Group").set_index(pd.Index([0.03] * 4, name="label"))
+    data = read_dataset(save("m.csv", frame.to_csv()), group="group").data
+    assert data.index.tolist() == ["Otu1", "Otu7"]
 
 
 def test_a_name_that_touches_a_series_is_refused_until_settled(save):
@@ -95,6 +108,15 @@ def test_read_counters_whatever_names_the_features(save, sheet, counter, column,
     path = save("m.csv", f"id,symbol,S1,S2,S3,S4\n{counter},{symbol},9,9,9,9\nE1,A,1,2,3,4\n")
     data = read_dataset(path, sheet, group="group", feature_column=column).data
     assert data.to_numpy().tolist() == [[1, 2, 3, 4]]
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_read_counters_in_a_column_that_does_not_name_the_features(save, sheet, is_long):
+    frame = table("A", "B", "__no_feature").T.rename_axis("locus").reset_index()
+    frame.insert(0, "gene", ["a", "b", ""])
+    frame = frame.melt(["gene", "locus"]) if is_long else frame
+    data = read_dataset(save("m.csv", frame.to_csv(index=False)), sheet, group="group").data
+    assert data.index.tolist() == ["a", "b"]
 
 
 def test_read_counters_in_columns(save, sheet):
@@ -127,7 +149,8 @@ LONG = WIDE.reset_index().melt("sample", var_name="gene").dropna()
         (LONG.rename(columns={"gene": "name", "sample": "patient"}), {}),
         (pd.concat([LONG, LONG.assign(gene=" " + LONG["gene"])]), {}),
         (LONG.assign(error=np.arange(7) / 8), {"values": "value"}),
-        (LONG.rename(columns={"gene": "what"}), {"feature_column": "what"}),
+        (LONG.rename(columns={"gene": "visit"}), {"feature_column": "visit"}),
+        (LONG.set_axis(["mouse", "lipid", "nmol"], axis=1), {}),
     ],
 )
 @pytest.mark.parametrize("own_labels", [False, True])
@@ -143,7 +166,7 @@ def test_long_table_gives_the_wide_one(save, sheet, frame, keywords, own_labels)
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
-        (LONG.assign(error=np.arange(7) / 8), "long table.*values=, from: 'value', 'error'"),
+        (LONG.assign(error=np.arange(7) / 8), "long table.*'value', 'error'.*values="),
         (pd.concat([LONG, LONG[:1].assign(value=0)]), "two values for 'A' in the sample 'S1'"),
         (LONG.rename(columns={"gene": "visit"}), "'S1'.*is repeated.*long table.*feature_column="),
     ],
@@ -166,6 +189,11 @@ def test_long_table_with_unknown_headers_is_not_one_feature(save, columns, row_n
             read_dataset(path, group="group")
 
 
+@pytest.mark.filterwarnings("ignore:.*no row for 1 pair")
+def test_long_table_without_labels(save):
+    np.testing.assert_array_equal(read_matrix(save("m.csv", LONG.to_csv(index=False))), WIDE.T)
+
+
 def test_a_wide_table_with_a_column_of_target_genes_is_not_long(save):
     frame = table("group", "A", "B").assign(gene=list("xyxy")).rename_axis("well")
     assert read_dataset(save("m.csv", frame.to_csv()), group="group").data.shape == (2, 4)
@@ -176,10 +204,13 @@ def test_a_wide_table_with_a_column_of_target_genes_is_not_long(save):
     [
         (True, {"feature_column": "A"}, "feature_column= does not apply"),
         (True, {"values": "A"}, "values= does not apply"),
-        (True, {"ignore": ["C"]}, "ignore=.*no column or row named 'C'"),
-        (False, {"ignore": ["C"]}, "ignore=.*no column or row named 'C'"),
+        (True, {"ignore": ["C"]}, "no column or row named 'C'.*ignore="),
+        (False, {"ignore": ["C"]}, "no column or row named 'C'.*ignore="),
         (False, {"values": "TPM"}, "values= does not apply"),
         (False, {"feature_range": ["A", "C"]}, "no feature named 'C'"),
+        (False, {"feature_column": "S1"}, "that column is a sample"),
+        (True, {"ignore": ["sample"]}, "named 'sample' to leave out"),
+        (False, {"ignore": "A"}, "must be a list"),
         (False, {"modality": "rna"}, "modality= does not apply"),
         (False, {"worksheet": "x"}, "not a workbook"),
         (False, {"samples_in": "rows"}, "no sample names in common"),
@@ -192,8 +223,20 @@ def test_an_option_is_never_ignored(save, sheet, in_rows, keywords, message):
         read_dataset(path, sheet, group="group", **keywords)
 
 
-def test_ignore_takes_a_row_or_a_column(save, sheet):
-    data = read_dataset(
-        save("m.csv", WIDE.T.to_csv()), sheet, group="group", ignore=["B", "S1"]
-    ).data
-    assert data.to_dict("index") == {"A": {"S2": 2, "S3": 3, "S4": 5}}
+@pytest.mark.parametrize("frame", [WIDE.T, WIDE, LONG.set_index("sample")])
+def test_ignore_takes_a_feature_or_a_sample_in_any_layout(save, sheet, frame):
+    dataset = read_dataset(save("m.csv", frame.to_csv()), sheet, group="group", ignore=["B", "S1"])
+    assert dataset.data.to_dict("index") == {"A": {"S2": 2, "S3": 3, "S4": 5}}
+
+
+def test_ignoring_the_first_column_of_names_takes_the_next(save, sheet):
+    path = save("m.csv", "id,symbol,S1,S2\nE1,A,1,2\n")
+    assert read_dataset(path, sheet, group="group", ignore=["id"]).data.index.tolist() == ["A"]
+
+
+def test_counts_in_the_first_column_are_not_taken_for_names(save):
+    path = save("m.csv", "A,B,group\n9,1,a\n4,2,a\n7,3,b\n5,4,b\n")
+    with pytest.raises(InputError, match="'A' may name the samples or may be a feature"):
+        read_dataset(path, group="group")
+    assert read_dataset(path, group="group", feature_range=["A", "B"]).data.shape == (2, 4)
+    assert list(read_dataset(path, group="group", id_column="A").data) == ["9", "4", "7", "5"]

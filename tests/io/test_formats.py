@@ -87,10 +87,15 @@ def test_gct_takes_cls_labels_by_position(save, labels):
     assert dataset.data.loc["9"].tolist() == [5, 6, 7, 8]
 
 
-@pytest.mark.parametrize("labels", ["1 0 0 1", "2 1 1 2"])
+@pytest.mark.parametrize("labels", ["1 0 0 1", "2 1 1 2", "1 -1 -1 1"])
 def test_cls_that_tools_read_in_two_ways_is_refused(save, labels):
     with pytest.raises(InputError, match=r"GSEA.*Write the class names"):
         read_dataset(save("m.gct", GCT), save("m.cls", f"4 2 1\n#MUT WT\n{labels}\n"))
+
+
+def test_cls_code_that_is_the_name_of_another_class_is_refused(save):
+    with pytest.raises(InputError, match="Make them agree"):
+        read_dataset(save("m.gct", GCT), save("m.cls", "4 2 1\n#MUT WT\nWT x x WT\n"))
 
 
 def test_cls_of_names_in_any_order_or_of_numbers(save):

@@ -28,9 +28,10 @@ def groups_of(save, sheet_text, matrix=MATRIX, **keywords):
         "group,note,id\nb,x,S3\na,y,S1\na,z,S2\nb,w,S4\n",
         "group\nS1,a\nS2,a\nS3,b\nS4,b\n",
         "Exported by,someone\n\nsample,Group \nS1,a\nS2,a\nS3,b\nS4,b\n",
+        "id group\n1 S1 a\n2 S2 a\n3 S3 b\n4 S4 b\n",
         "#SampleID\tgroup\ns1\ta\ns2 \t a\ns3\tb\ns4\tb \n",
     ],
-    ids=["ID last", "R's short header", "details above", "QIIME with stray spaces"],
+    ids=["ID last", "R's short header", "details above", "write.table", "QIIME with stray spaces"],
 )
 def test_sheet_layouts(save, text):
     assert groups_of(save, text).to_dict() == {"S1": "a", "S2": "a", "S3": "b", "S4": "b"}
@@ -136,7 +137,12 @@ def test_a_sheets_row_numbers_do_not_beat_its_sample_column(save, counter, spell
 
 
 @pytest.mark.parametrize(
-    "text", [",sample,group\n1,S3,a\n2,S1,b\n3,S2,a\n", "cage,mouse,group\n1,3,a\n2,1,b\n3,9,a\n"]
+    "text",
+    [
+        ",sample,group\n1,S3,a\n2,S1,b\n3,S2,a\n",
+        "cage,mouse,group\n1,3,a\n2,1,b\n3,9,a\n",
+        ",cage,group\n1,2,a\n2,2,a\n3,1,b\n",
+    ],
 )
 def test_numbers_that_may_not_be_names_are_refused(save, text):
     with pytest.raises(InputError, match="id_column="):
@@ -174,17 +180,40 @@ def test_repeated_samples_matter_only_if_they_are_compared(save, layout, label, 
 
 
 @pytest.mark.parametrize(
-    "wrap", ["{}_counts", "GSM7_{}.CEL", "/out/{}/quant.sf", "{}.genes.results", "D..runs.{}.raw"]
+    "wrap",
+    [
+        "{}_counts",
+        "GSM7{1}_{0}.CEL",
+        "/out/{}/quant.sf",
+        "D..runs.{}.raw",
+        "{}ReadsPerGene.out.tab",
+        "{}_S{}_L001",
+        "Abundance: F{1}: Sample, {0}",
+    ],
 )
-def test_a_tools_prefix_or_suffix(save, wrap):
-    header = ",".join(wrap.format(name) for name in ["S_1", "S_10", "S_1_b"])
-    groups = groups_of(save, "id,group\nS_10,b\nS_1_b,c\nS_1,a\n", f"gene,{header}\nA,1,2,3\n")
+@pytest.mark.parametrize("wrapped", ["header", "rows", "sheet"])
+def test_a_tools_prefix_or_suffix(save, wrap, wrapped):
+    names = ["M_1", "M_10", "M_1_b"]
+    longer = [wrap.format(name, number) for number, name in enumerate(names)]
+    ours, theirs = (names, longer) if wrapped == "sheet" else (longer, names)
+    frame = pd.DataFrame([[1, 2, 3]], ["A"], ours)
+    sheet = pd.Series(list("abc"), theirs, name="group")[::-1].to_csv()
+    groups = groups_of(save, sheet, (frame.T if wrapped == "rows" else frame).to_csv())
     assert groups.tolist() == ["a", "b", "c"]
+
+
+def test_wrapped_numbers_match_only_a_column_of_samples(save):
+    groups = groups_of(save, ",sample,group\n1,2,b\n2,1,a\n", "gene,Sample_1,Sample_2\nA,1,2\n")
+    assert groups.tolist() == ["a", "b"]
 
 
 @pytest.mark.parametrize(
     ("header", "message"),
-    [("P1_tumor,P2_tumor,P1_normal,P2_normal", "values="), ("m_1,m_2,m_3,m_4", "no sample names")],
+    [
+        ("P1_tumor,P2_tumor,P1_normal,P2_normal", "values="),
+        ("P1_P2,P2_P1,x,y", "more than one way"),
+        ("m_1,m_2,m_3,m_4", "no sample names"),
+    ],
 )
 def test_a_part_of_a_name_is_not_a_match_if_it_could_be_chance(save, header, message):
     with pytest.raises(InputError, match=message):

@@ -1,6 +1,7 @@
 """A mark in a number is read one way, or the user is asked."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import xlsxwriter
 
@@ -23,6 +24,19 @@ def test_thousands_need_the_decimal_mark(save, monkeypatch, delimiter, group, or
     with pytest.raises(InputError, match=r"thousands.*decimal="):
         read_matrix(path)
     np.testing.assert_array_equal(read_matrix(path, decimal=".,".replace(group, "")), counts)
+
+
+def test_decimal_annotation_does_not_hide_a_late_thousand(save, sheet):
+    rows = ["G | 0.45 | 1 | 2 | 3 | 950\n"] * 300 + ["H | 0.45 | 1 | 2 | 3 | 2.450\n"]
+    path = save("m.tsv", "g | gc | S1 | S2 | S3 | S4\n" + "".join(rows))
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read_dataset(path, sheet, group="group")
+
+
+def test_parquets_text_can_be_doubtful(tmp_path):
+    pd.DataFrame({"g": ["A"], "a": ["2.450"], "b": ["950"]}).to_parquet(tmp_path / "m.parquet")
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read_matrix(tmp_path / "m.parquet")
 
 
 def test_stated_mark_reads_decimals_and_only_true_groups(save):

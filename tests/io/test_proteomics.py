@@ -22,6 +22,8 @@ TOOLS = {
     "MaxQuant through R": wide("Protein.IDs", "Intensity.{}", "LFQ.intensity.{}"),
     "FragPipe": wide("Protein ID", "{} Intensity", "{} Spectral Count", "{} MaxLFQ Intensity"),
     "FragPipe without MaxLFQ": wide("Protein ID", "{} Unique Intensity", "{} Intensity"),
+    "MaxQuant's sites": wide("Leading proteins", "Intensity {}___1", "Intensity {}"),
+    "FragPipe's peptides": wide("Peptide Sequence", "{} Spectral Count", "{} Intensity"),
     "DIA-NN": wide("Protein.Group", r"D:\runs\{}.raw"),
     "Spectronaut": wide(
         "PG.ProteinGroups", "[{1}] {0}.raw.PG.Qvalue", "[{1}] {0}.raw.PG.Quantity", gap="Filtered"
@@ -90,6 +92,20 @@ def test_long_reports(save, sheet, header, row):
     path = save("m.csv", "\n".join([header, *(row.format(**x) for x in fields), ""]))
     data = read_dataset(path, sheet, group="group").data
     assert data.to_numpy().tolist() == [[1, 2, 3, 4], [5, 6, 7, 8]]
+
+
+def test_olinks_long_table_loses_its_control_assays(save, sheet):
+    assays = "IL6,assay", "TNF,assay", "Extension control 1,ext_ctrl"
+    rows = (f"{name},{assay},1.5\n" for name in SAMPLES for assay in assays)
+    path = save("m.csv", "SampleID,Assay,AssayType,NPX\n" + "".join(rows))
+    assert read_dataset(path, sheet, group="group").data.index.tolist() == ["IL6", "TNF"]
+
+
+def test_olinks_wide_sheet_with_no_ids_and_its_limits_above(save, sheet):
+    text = "Panel,P,P\nAssay,IL6,TNF\nLOD,0.5,0.5\nS1,1,2\nS3,No Data,4\n"
+    data = read_dataset(save("npx.csv", text), sheet, group="group").data
+    assert data.index.tolist() == ["IL6", "TNF"]
+    np.testing.assert_array_equal(data, [[1, np.nan], [2, 4]])
 
 
 def test_olinks_wide_sheet_as_text_with_controls_and_a_footer(save, sheet):

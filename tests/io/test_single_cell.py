@@ -44,15 +44,10 @@ def test_large_h5ad_stays_on_disk(h5ad, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*zarr v")
-def test_gzipped_h5ad_zarr_and_h5_give_the_same_cells(h5ad, save, tmp_path):
+def test_gzipped_h5ad_and_zarr_give_the_same_cells(h5ad, save, tmp_path):
     cells = anndata.read_h5ad(h5ad)
     cells.write_zarr(tmp_path / "c.zarr")
-    content = h5ad.read_bytes()
-    for path in (
-        tmp_path / "c.zarr",
-        save("c.h5ad.gz", gzip.compress(content)),
-        save("c.h5", content),
-    ):
+    for path in tmp_path / "c.zarr", save("c.h5ad.gz", gzip.compress(h5ad.read_bytes())):
         dataset = read_dataset(path, group="state")
         assert dataset.data.to_df().equals(cells.to_df())
         assert dataset.groups.dropna().tolist() == ["z", "a", "z"]
@@ -80,10 +75,10 @@ def test_mudata_gives_its_genes_and_its_shared_labels(h5ad, tmp_path):
         read_matrix(path, modality="atac")
 
 
-@pytest.mark.parametrize("largest", [0, 1e9])
-def test_h5ad_with_guides_among_its_genes(h5ad, monkeypatch, largest):
+@pytest.mark.parametrize(("largest", "column"), [(0, "feature_types"), (1e9, "feature_type")])
+def test_h5ad_with_guides_among_its_genes(h5ad, monkeypatch, largest, column):
     cells = anndata.read_h5ad(h5ad)
-    cells.var["feature_types"] = ["CRISPR Guide Capture", "Gene Expression"]
+    cells.var[column] = ["CRISPR Guide Capture", "Gene Expression"]
     cells.write_h5ad(h5ad)
     monkeypatch.setattr(formats.h5ad, "_LARGEST_LOADED", largest)
     dataset = read_dataset(h5ad, group="state")
@@ -130,6 +125,7 @@ def test_10x_folder_or_matrix_file(tenx, sheet):
     [
         ("GSM1_filtered_feature_bc_matrix_matrix.mtx.gz", "GSM1_filtered_feature_bc_matrix_{}.tsv"),
         ("GSM1_matrix_day[1].mtx", "GSM1_{}_day[1].tsv.gz"),
+        ("GSM1_Matrix.mtx", "GSM1_{}.TSV"),
         ("GSM1.mtx", "GSM1.{}.tsv"),
     ],
 )

@@ -40,6 +40,7 @@ def test_parquet_is_exact(tmp_path):
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "t.parquet"), TABLE)
 
 
+@pytest.mark.filterwarnings("ignore:The default load_merged_cells")
 def test_excel_holds_text_and_no_formula(tmp_path):
     write_table(TABLE, path := tmp_path / "t.xlsx")
     back = pd.read_excel(path, engine="calamine", keep_default_na=False, na_values=[""])

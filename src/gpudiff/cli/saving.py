@@ -40,21 +40,25 @@ class RunFiles(Outputs):
         self._sides.remove(paths["table"])
         earlier = _earlier_files(paths["table"])
         for path in self._sides:
-            if path.exists() and path not in earlier:
+            if path.exists() and not earlier.get(path):
                 raise InputError(
                     f"{path} would be replaced, and is not as a run of gpudiff with this -o left "
                     "it. Move it, or give another -o."
                 )
         read = {path.resolve() for path in inputs}
-        self._stale = [path for path in earlier if path.resolve() not in read]
+        self._stale = {path: same for path, same in earlier.items() if path.resolve() not in read}
 
     def __exit__(self, error_type: type[BaseException] | None, *more: object) -> None:
         super().__exit__(error_type, *more)
-        for path in self._stale if error_type is None else ():
-            if path not in self.drafts:
+        for path, is_unchanged in self._stale.items() if error_type is None else ():
+            if path in self.drafts:
+                continue
+            if is_unchanged:
                 with writing(path):
                     path.unlink(missing_ok=True)
                 self.notes.append(f"Removed {path}, which was left from an earlier run.")
+            else:
+                self.notes.append(f"{path} is from an earlier run. It was edited, so it stays.")
 
     def table(self, kind: str, table: pd.DataFrame | Iterable[pd.DataFrame]) -> None:
         self.notes += stage_table(self, table, self.paths[kind])
@@ -90,8 +94,8 @@ class RunFiles(Outputs):
         return [*self.notes, f"Wrote {', '.join(map(str, self.drafts))}."]
 
 
-def _earlier_files(table: Path) -> list[Path]:
-    """The record of an earlier run with this table, and its side files that are unchanged."""
+def _earlier_files(table: Path) -> dict[Path, bool]:
+    """An earlier run's record and side files, and whether each is as that run left it."""
     path = companions(table, [])["record"]
     try:
         record = json.loads(path.read_text("utf-8"))
@@ -101,17 +105,15 @@ def _earlier_files(table: Path) -> list[Path]:
         digests = record.get("side_files", {name: None for name in written if name not in named})
         is_ours = table.name in written and {"analysis", "version"} <= record.keys()
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return []
+        return {}
     extension = table_extension(table)
     side = re.escape(table.name.removesuffix(extension)) + r"\.\w+" + re.escape(extension)
-    unchanged = [
-        file
+    unchanged = {
+        file: digest in (None, _digest(file))
         for name, digest in digests.items()
-        if re.fullmatch(side, name)
-        and (file := table.with_name(name)).is_file()
-        and (digest is None or digest == _digest(file))
-    ]
-    return [path, *unchanged] if is_ours else []
+        if re.fullmatch(side, name) and (file := table.with_name(name)).is_file()
+    }
+    return {path: True, **unchanged} if is_ours else {}
 
 
 def _digest(path: Path) -> str:

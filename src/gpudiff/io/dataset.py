@@ -10,17 +10,13 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from gpudiff._core.notes import Wording
-from gpudiff.errors import InputError
 from gpudiff.io import formats
 from gpudiff.io.formats import cls
-from gpudiff.io.hints import Hints, option
+from gpudiff.io.hints import Hints, refusal
 from gpudiff.io.labels import label, open_labelled, open_unlabelled, single_cells, variables
 from gpudiff.io.labels.from_sheet import Labelled
 from gpudiff.io.name_matching import find_column
 from gpudiff.study.design import REST
-
-_NO_GROUP = Wording("no_group", "Name the column that holds the groups, with {option}.")
 
 
 @dataclass(frozen=True)
@@ -128,7 +124,7 @@ def read_dataset(
     if group is None and sheet_path is not None and cls.is_cls(sheet_path):
         group = cls.GROUP
     if group is None:
-        raise InputError(_NO_GROUP(option=option("group")))
+        raise refusal("Name the column that holds the groups,", "with {group}.")
     named = [*[reference] * (reference not in (None, REST)), *compare]
     hints = Hints(
         [group, *labels, *covariates],
@@ -172,7 +168,7 @@ def read_matrix(
     ignore: Sequence[str] = (),
     worksheet: str | None = None,
 ) -> Any:
-    """Read a matrix without its labels. A plain table must have features in rows.
+    """Read a matrix without its labels. A plain table must have features in rows, or be long.
 
     The samples are the numeric columns that are not known as annotation, and a warning lists what
     was left out. `read_dataset` is surer, since its sample sheet says which columns are samples.

@@ -3,18 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from string import Formatter
 
 from gpudiff._core.notes import Note, Wording
 from gpudiff.errors import InputError, check_choice
 from gpudiff.io.name_matching import positions_of
 
 _OPTION = Wording("option", "{keyword}=", command="--{flag}")
-_NO_USE = Wording("option_has_no_use", "{option} does not apply to {path}: {reason}. Leave it out.")
 
 
-def option(keyword: str) -> Note:
-    """An option's name, for a message: ``id_column=`` in Python, ``--id-column`` in a command."""
-    return _OPTION(keyword=keyword, flag=keyword.replace("_", "-"))
+def advice(finding: str, fix: str) -> Note:
+    """A message whose ``fix`` names options: {id_column} is ``id_column=`` or ``--id-column``."""
+    keywords = (keyword for _, keyword, _, _ in Formatter().parse(fix) if keyword)
+    options = {key: _OPTION(keyword=key, flag=key.replace("_", "-")) for key in keywords}
+    return Wording("reading", "{finding} " + fix)(finding=finding, **options)
+
+
+def refusal(fault: str, fix: str) -> InputError:
+    return InputError(advice(fault, fix))
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,9 @@ class Hints:
         """Stop if any of these hints was given, since this file has no use for it."""
         for keyword in keywords:
             if getattr(self, keyword) not in (None, (), []):
-                raise InputError(_NO_USE(option=option(keyword), path=str(path), reason=reason))
+                raise refusal(
+                    f"{path}: {reason},", f"so {{{keyword}}} does not apply. Leave it out."
+                )
 
     def side(self, path: Path, declared: str | None) -> str | None:
         """Where the samples lie, if the format or the user has said."""

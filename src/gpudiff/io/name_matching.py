@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -123,6 +123,14 @@ def positions_of(name: str, choices: Sequence[str]) -> list[int]:
     exact = [i for i, choice in enumerate(choices) if choice == name]
     folded = fold(name)
     return exact or [i for i, choice in enumerate(choices) if fold(choice) == folded]
+
+
+def check_unique(path: Path, samples: Sequence[str]) -> None:
+    if repeated := [name for name, count in Counter(samples).items() if count > 1]:
+        raise InputError(
+            f"{path}: the sample {some_of(repeated)} is repeated. "
+            "Give each sample one name, and list it once."
+        )
 
 
 def find_column(path: Path, name: str, columns: Sequence[str]) -> int:

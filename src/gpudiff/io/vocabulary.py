@@ -1,6 +1,8 @@
 """The usual names of the columns and rows that describe a table, and are not its measurements."""
 
 import re
+from collections.abc import Iterable
+from itertools import compress, count
 
 
 def _any_of(words: str) -> re.Pattern[str]:
@@ -84,8 +86,9 @@ def is_row_number(name: str) -> bool:
     return not name.strip(" #") or _is(_ROW_NUMBER, name)
 
 
-def is_read_counter(name: str) -> bool:
-    return bool(_READ_COUNTER.fullmatch(name.strip()))
+def read_counters(names: Iterable[str]) -> set[int]:
+    """Which of these count the reads that were assigned to no feature."""
+    return set(compress(count(), map(_READ_COUNTER.fullmatch, map(str.strip, names))))
 
 
 def is_total(name: str) -> bool:
@@ -94,5 +97,4 @@ def is_total(name: str) -> bool:
 
 def summaries(names: list[str]) -> set[int]:
     """Which of a table's rows, or columns, count unassigned reads or total the others."""
-    counters = {position for position, name in enumerate(names) if is_read_counter(name)}
-    return counters | {len(names) - 1 for name in names[-1:] if is_total(name)}
+    return read_counters(names) | {len(names) - 1 for name in names[-1:] if is_total(name)}

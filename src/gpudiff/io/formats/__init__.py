@@ -64,24 +64,29 @@ def read_sheet(path: Path, expected: Collection[str] = ()) -> Table:
 
 
 def is_single_cell(path: Path) -> bool:
-    return path.is_dir() or streams.extension(path) in _CELLS
+    return _cells_extension(path) in _CELLS
 
 
 def read_cells(path: Path, hints: Hints) -> tuple[Any, list[str]]:
     """Read a format that holds a whole AnnData, with notes on what was left out."""
-    unused = "worksheet", "values", "decimal", "ignore", "feature_range"
-    hints.refuse(path, "its format declares its features and values", *unused)
-    read = _CELLS.get(streams.extension(path), tenx.read_mtx)
-    if path.is_dir():
-        read = h5ad.read_zarr if h5ad.is_zarr(path) else tenx.read_mtx
+    unused = "samples_in", "worksheet", "values", "decimal", "ignore", "feature_range"
+    hints.refuse(path, "its format declares its samples, features and values", *unused)
+    read = _CELLS[_cells_extension(path)]
     with h5ad.using_anndata(path):
         return read(path, hints)
 
 
 def files_of(path: Path) -> list[Path]:
     """Every file that is read for a path."""
-    is_mtx = not h5ad.is_zarr(path) if path.is_dir() else streams.extension(path) == ".mtx"
-    return tenx.files_of(path) if is_mtx and path.exists() else [path]
+    is_mtx = path.exists() and _cells_extension(path) == ".mtx"
+    return tenx.files_of(path) if is_mtx else [path]
+
+
+def _cells_extension(path: Path) -> str:
+    """A folder is a Zarr store, or else holds a 10x matrix."""
+    if path.is_dir():
+        return ".zarr" if h5ad.is_zarr(path) else ".mtx"
+    return streams.extension(path)
 
 
 def _open(path: Path, expected: Collection[str], hints: Hints, *, all_text: bool) -> Grid:

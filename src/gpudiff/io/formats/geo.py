@@ -4,9 +4,8 @@ import re
 from itertools import dropwhile, takewhile
 from pathlib import Path
 
-from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError
-from gpudiff.io.hints import option
+from gpudiff.io.hints import refusal
 from gpudiff.io.name_matching import fold
 from gpudiff.io.parsing import streams, text_layout
 from gpudiff.io.parsing.declared import Declared
@@ -16,11 +15,6 @@ from gpudiff.io.parsing.table import Table
 _KEY = re.compile(r'\ufeff?"?!(Series_|Sample_|series_matrix_table_begin)([^\t,;"]*)"?(.?)')
 _END = "!series_matrix_table_end"
 _PLATFORM_MARKS = "!platform_table_begin", "#ID ="
-_NO_TABLE = Wording(
-    "geo_without_values",
-    "{path} is a GEO series matrix with no table of values, as is usual for sequencing. Download "
-    "the series' supplementary file of counts, and give this one as its {option}.",
-)
 
 
 def is_series(grid: Grid) -> bool:
@@ -36,7 +30,10 @@ def read(grid: Grid) -> Table | None:
     sheet, delimiter, offset = read_header(path)
     head = text_layout.first_lines(path, offset)
     if any(_END in line for line, _ in head[:2]):
-        raise InputError(_NO_TABLE(path=str(path), option=option("samples")))
+        raise refusal(
+            f"{path} is a GEO series matrix with no table of values, as is usual for sequencing.",
+            "Download its supplementary file of counts, and give this one as its {samples}.",
+        )
     if not head:
         raise streams.cut_short(path, "it ends above its table")
     found = text_layout.declared_at(

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from gpudiff._core import memory as limits
-from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, counted, some_of
-from gpudiff.io.hints import Hints, option
+from gpudiff.io.hints import Hints, advice, refusal
 from gpudiff.io.name_matching import positions_of
 from gpudiff.io.parsing import streams
 
@@ -19,12 +18,6 @@ _LARGEST_LOADED, _LARGEST_SHARE = 1 << 29, 0.25
 FAULTS = KeyError, TypeError, ValueError
 TYPES = "feature_types"
 _GENES = "Gene Expression"
-_WHICH_MODALITY = Wording(
-    "which_modality", "{path} holds the modalities {listed}. Name one of them with {option}."
-)
-_ONE_MODALITY = Wording(
-    "one_modality", "{name}: read {chosen!r}, and left out {others}. Choose another with {option}."
-)
 
 
 @contextmanager
@@ -42,7 +35,6 @@ def read(path: Path, hints: Hints) -> tuple[Any, list[str]]:
     import anndata
     import h5py
 
-    hints.side(path, "rows")
     with streams.reading(path, *FAULTS):
         stored = streams.seekable(path)
         with h5py.File(stored) as file:
@@ -65,7 +57,6 @@ def read_zarr(path: Path, hints: Hints) -> tuple[Any, list[str]]:
     import anndata
     import zarr
 
-    hints.side(path, "rows")
     try:
         store = zarr.open_group(path, mode="r")
         _check_is_anndata(path, store)
@@ -92,12 +83,12 @@ def choose_modality(
     names = list(sizes)
     found = positions_of(hints.modality or (usual if names[1:] else names[0]), names)
     if len(found) != 1:
-        listed = some_of(names, 12)
-        raise InputError(_WHICH_MODALITY(path=str(path), listed=listed, option=option("modality")))
+        fault = f"{path} holds the modalities {some_of(names, 12)}."
+        raise refusal(fault, "Name one of them with {modality}.")
     chosen = names.pop(found[0])
     others = ", ".join(f"{name!r} ({counted(sizes[name], 'feature')})" for name in names)
-    note = _ONE_MODALITY(name=path.name, chosen=chosen, others=others, option=option("modality"))
-    return chosen, [note] if names else []
+    finding = f"{path.name}: read {chosen!r}, and left out {others}."
+    return chosen, [advice(finding, "Choose another with {modality}.")] if names else []
 
 
 def of_one_type(path: Path, data: Any, hints: Hints) -> tuple[Any, list[str]]:

@@ -13,7 +13,6 @@ def read(path: Path, hints: Hints) -> tuple[Any, list[str]]:
     import h5py
     from anndata.io import read_elem
 
-    hints.side(path, "rows")
     with streams.reading(path, *h5ad.FAULTS), h5py.File(streams.seekable(path)) as file:
         if not len(file.get("mod", ())):
             raise InputError(f"{path} is not a MuData file. Save one modality as .h5ad.")

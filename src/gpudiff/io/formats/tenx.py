@@ -81,13 +81,11 @@ def read_h5(path: Path, hints: Hints) -> tuple[Any, list[str]]:
     from scipy.sparse import csr_matrix
 
     with streams.reading(path, *h5ad.FAULTS), h5py.File(streams.seekable(path)) as file:
-        if "obs" in file:
-            return h5ad.read(path, hints)
         # Cell Ranger 3 and later write one group, "matrix". Earlier ones wrote one a genome.
         groups = [x for x in file.values() if isinstance(x, h5py.Group) and "indptr" in x]
         if len(groups) != 1:
             raise InputError(
-                f"{path} is HDF5, but not one 10x matrix. Name the mtx folder, or save it as .h5ad."
+                f"{path} is HDF5, but not one 10x matrix. Name its mtx folder, or an .h5ad file."
             )
         (group,) = groups
         h5ad.check_fits(path, group)
@@ -112,6 +110,5 @@ def _as_anndata(
     import anndata
     from scipy.sparse import csr_matrix
 
-    hints.side(path, "columns")
     data = anndata.AnnData(csr_matrix(counts), pd.DataFrame(index=cells), var)
     return h5ad.of_one_type(path, data, hints)

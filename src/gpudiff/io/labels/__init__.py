@@ -6,12 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from gpudiff.errors import InputError
-from gpudiff.io import formats
+from gpudiff.io import formats, vocabulary
 from gpudiff.io.formats import cls, excel
 from gpudiff.io.hints import Hints
 from gpudiff.io.labels.from_sheet import Labelled, with_sheet
 from gpudiff.io.labels.from_table import with_own_labels
 from gpudiff.io.labels.single_cells import label_cells
+from gpudiff.io.layouts import long
 from gpudiff.io.layouts.in_columns import from_columns, sample_columns
 from gpudiff.io.layouts.in_rows import from_rows
 from gpudiff.io.name_matching import find_column
@@ -51,6 +52,9 @@ def label(path: Path, sheet: Table, hints: Hints) -> Labelled:
 def open_unlabelled(path: Path, hints: Hints) -> tuple[pd.DataFrame, list[str]]:
     table = formats.read_table(path, _given(hints.feature_column), hints)
     if (ids := table.declared.sample_names) is None:
+        named = [c for c, name in enumerate(table.names) if vocabulary.is_sample_id(name)]
+        ids = long.sample_column(table, named, (), hints)
+    if ids is None:
         frame = from_columns(table, sample_columns(table, hints), hints, "annotation")
     else:
         frame = from_rows(table, ids, (), hints, ())

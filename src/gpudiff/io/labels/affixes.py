@@ -5,19 +5,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from gpudiff._core.notes import Wording
-from gpudiff.errors import InputError, some_of
+from gpudiff.errors import some_of
 from gpudiff.io import vocabulary
-from gpudiff.io.hints import Hints, option
+from gpudiff.io.hints import Hints, refusal
 from gpudiff.io.labels.joining import Join, could_name_samples, id_columns
 from gpudiff.io.name_matching import Matching, file_stem, without_numbers, words_of
 from gpudiff.io.parsing.table import Table
 
 _RUN_NUMBER = re.compile(r"^\[\d+\] ")  # Spectronaut's, which must not pass for a numbered sample
-_WHICH_KIND = Wording(
-    "which_values",
-    "{path} has these kinds of column for the samples: {listed}. Name one with {option}.",
-)
 
 
 @dataclass
@@ -110,5 +105,6 @@ def _fitting(kinds: list[_Kind], table: Table, hints: Hints) -> list[_Kind]:
         fitting = [kind for kind in kinds if usual <= kind.pairs.keys()]
     if not fitting:
         listed = some_of((kind.words for kind in sorted(kinds, key=lambda x: -len(x.pairs))), 20)
-        raise InputError(_WHICH_KIND(path=str(table.path), listed=listed, option=option("values")))
+        fault = f"{table.path} has these kinds of column for the samples: {listed}."
+        raise refusal(fault, "Name one with {values}.")
     return fitting

@@ -1,25 +1,20 @@
 """Join a table to a sample sheet, whether its samples are in columns or in rows."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, some_of
-from gpudiff.io.hints import Hints, option
+from gpudiff.io.hints import Hints, refusal
 from gpudiff.io.labels.affixes import join_within
-from gpudiff.io.labels.joining import Join, check_unique, join, no_names_in_common
+from gpudiff.io.labels.joining import Join, join, no_names_in_common
 from gpudiff.io.layouts.in_columns import from_columns, possible_samples
 from gpudiff.io.layouts.in_rows import from_rows, possible_ids
-from gpudiff.io.name_matching import Matching
+from gpudiff.io.name_matching import Matching, check_unique
 from gpudiff.io.parsing.table import Table
 
-_BOTH_SIDES = Wording(
-    "both_sides_match",
-    "{path}: both its columns and its rows match the names in {sheet}. Say which are the samples "
-    "with {option}.",
-)
 _BY_CHANCE = 0.2  # the share of numbered genes that may match a sheet's numbers
 _CLEAR_SHARE = 0.65  # of one side's names that the sheet must have, if both sides match
 _SPARE = "repeated, and with no label that is compared"
@@ -42,7 +37,8 @@ def with_sheet(table: Table, sheet: Table, hints: Hints) -> Labelled:
     headers = possible_samples(table, hints)
     by_column = Join(sheet, 0, Matching()) if side == "rows" else join(sheet, headers, hints)
     is_clear = 2 * len(by_column) > min(len(headers), len(sheet)) and not by_column.by_number
-    ids = [] if side == "columns" or is_clear else possible_ids(table, hints)
+    is_clear |= len(table.declared.usual(headers)) > 1 and table.declared.sample_names is None
+    ids = [] if side == "columns" or (is_clear and side != "rows") else possible_ids(table, hints)
     if ids:
         joins = {column: join(sheet, table.codes(column)[1], hints) for column in ids}
         column, by_row = max(joins.items(), key=lambda item: len(item[1]))
@@ -63,7 +59,10 @@ def with_sheet(table: Table, sheet: Table, hints: Hints) -> Labelled:
     return in_columns(table, by_column, hints)
 
 
-def in_columns(table: Table, joined: Join, hints: Hints) -> Labelled:
+def in_columns(
+    table: Table, joined: Join, hints: Hints, about_samples: Collection[int] = ()
+) -> Labelled:
+    """The header names the samples, and the rows ``about_samples`` are not features."""
     sheet = joined.sheet
     rows = joined.rows(table.path, possible_samples(table, hints), hints)
     if not joined:
@@ -75,8 +74,9 @@ def in_columns(table: Table, joined: Join, hints: Hints) -> Labelled:
         raise InputError(f"{sheet.path}: no sample of the matrix has a label.")
     samples = [table.names[column] for column in kept]
     check_unique(table.path, samples)
-    why_not = f"not among the samples in {sheet.path.name}" + f", or {_SPARE}" * bool(spare)
-    data = from_columns(table, kept, hints, why_not, sheet_names=sheet.names)
+    why_not = "no label" if about_samples else f"not among the samples in {sheet.path.name}"
+    why_not += f", or {_SPARE}" * bool(spare)
+    data = from_columns(table, kept, hints, why_not, about_samples, sheet.names)
     notes = table.notes + joined.notes(table.path)
     return Labelled(data, samples, sheet, [rows[column] for column in kept], notes)
 
@@ -115,6 +115,8 @@ def _rows_fit_better(table: Table, ids: int, by_row: Join, by_column: Join) -> b
         return by_column.by_number
     of_columns = len(by_column) / len(table.names)
     if max(of_columns, of_rows) < _CLEAR_SHARE or 2 * min(of_columns, of_rows) > 1:
-        places = {"path": str(table.path), "sheet": str(by_row.sheet.path)}
-        raise InputError(_BOTH_SIDES(**places, option=option("samples_in")))
+        raise refusal(
+            f"{table.path}: both its columns and its rows match the names in {by_row.sheet.path}.",
+            "Say which are the samples with {samples_in}.",
+        )
     return of_rows > of_columns

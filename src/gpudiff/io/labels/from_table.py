@@ -5,28 +5,22 @@ from dataclasses import replace
 import pandas as pd
 import pyarrow as pa
 
-from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, some_of
 from gpudiff.io import vocabulary
-from gpudiff.io.hints import Hints, option
-from gpudiff.io.labels.from_sheet import Labelled, in_rows, with_sheet
-from gpudiff.io.labels.joining import Join, check_unique
+from gpudiff.io.hints import Hints, refusal
+from gpudiff.io.labels.from_sheet import Labelled, in_columns, in_rows, with_sheet
+from gpudiff.io.labels.joining import Join
 from gpudiff.io.labels.variables import is_label
 from gpudiff.io.layouts import feature_runs, long
-from gpudiff.io.layouts.in_columns import from_columns, possible_samples
+from gpudiff.io.layouts.in_columns import possible_samples
 from gpudiff.io.layouts.in_rows import possible_ids
 from gpudiff.io.name_matching import Matching, find_column, positions_of
 from gpudiff.io.parsing.decimal_marks import Marks
-from gpudiff.io.parsing.fields import is_number, is_row_counter, is_word
+from gpudiff.io.parsing.fields import as_number, is_number, is_row_counter, is_word
 from gpudiff.io.parsing.table import Table
 
 _MOST_TEXT_ROWS = 200  # A table with more has words among its values, which is an error.
 _DISTINCT_SHARE = 0.8  # of a column of names, since a control may be repeated
-_NO_LABELS = Wording(
-    "no_labels",
-    "{path} has no column or row {group!r} to take labels from. Give a sample sheet with "
-    "{option}, or choose from {listed}.",
-)
 
 
 def with_own_labels(table: Table, hints: Hints) -> Labelled:
@@ -41,9 +35,10 @@ def with_own_labels(table: Table, hints: Hints) -> Labelled:
         return _with_label_rows(table, hints)
     words = table.census(range(len(table.names)))[1]
     choices = [name for name, has_words in zip(table.names, words, strict=True) if has_words]
-    listed = some_of(choices or table.names, 30)
-    raise InputError(
-        _NO_LABELS(path=str(table.path), group=group, option=option("samples"), listed=listed)
+    raise refusal(
+        f"{table.path} has no column or row {group!r} to take labels from. "
+        f"Choose from {some_of(choices or table.names, 30)},",
+        "or give a sample sheet with {samples}.",
     )
 
 
@@ -58,12 +53,17 @@ def _with_label_columns(table: Table, hints: Hints) -> Labelled:
         table.drop_rows([len(table) - 1])
 
     columns = list(dict.fromkeys([ids, *labels]))
-    said = pd.DataFrame({column: table.text(column) for column in columns}).drop_duplicates()
+    coded = {column: table.codes(column) for column in columns}
+    said = pd.DataFrame({column: codes for column, (codes, _) in coded.items()}).drop_duplicates()
+    fields = [[names[code] for code in said[column]] for column, (_, names) in coded.items()]
     titles = [table.names[column] for column in columns]
-    sheet = Table.of_columns(table.path, titles, [said[column].tolist() for column in columns])
+    sheet = Table.of_columns(table.path, titles, fields)
     sheet.marks = Marks(table.marks.decimal, table.marks.is_stated)
-    joined = Join(sheet, 0, Matching({name: name for name in sheet.text(0)}))
-    return in_rows(table, ids, joined, hints, *labels)
+    return in_rows(table, ids, _joined_to_itself(sheet), hints, *labels)
+
+
+def _joined_to_itself(sheet: Table) -> Join:
+    return Join(sheet, 0, Matching({name: name for name in sheet.text(0)}))
 
 
 def _id_column(table: Table, labels: list[int], hints: Hints) -> int | None:
@@ -74,12 +74,28 @@ def _id_column(table: Table, labels: list[int], hints: Hints) -> int | None:
     candidates = [column for column in possible_ids(table, hints) if column not in labels]
     if named := [c for c in candidates if vocabulary.is_sample_name(table.names[c])]:
         return named[0]
-    if (column := long.sample_column(table, candidates, labels[0], hints)) is not None:
+    if (column := long.sample_column(table, candidates, labels[:1], hints)) is not None:
         return column
     distinct = next((column for column in candidates if _could_name_rows(table, column)), None)
     if distinct is None or is_row_counter(table.text(distinct)):
         long.check_is_wide(table, hints)
+    elif _may_be_a_feature(table, distinct):
+        if hints.feature_range is None:
+            raise refusal(
+                f"{table.path}: the numbers in {table.names[distinct]!r} may name the samples or "
+                "may be a feature.",
+                "Say which with {id_column} or {feature_range}.",
+            )
+        return None
     return distinct
+
+
+def _may_be_a_feature(table: Table, column: int) -> bool:
+    """Counts can be as distinct as names, but do not rise from row to row."""
+    title, names = table.names[column], table.codes(column)[1]
+    if not title.strip() or vocabulary.describes_samples(title) or not all(map(is_number, names)):
+        return False
+    return names != sorted(names, key=as_number)
 
 
 def _could_name_rows(table: Table, column: int) -> bool:
@@ -109,11 +125,7 @@ def _with_label_rows(table: Table, hints: Hints) -> Labelled:
     ]
     if not samples:
         raise InputError(f"{path}, row {names[labels[0]]!r}: no sample has a label.")
-    if hints.compared:
-        compared = {headers[c] for c in samples if fields[0][c].strip() in hints.compared}
-        samples = [c for c in samples if headers[c] in compared or headers.count(headers[c]) == 1]
     columns = [[row[column] for column in samples] for row in [table.names, *fields]]
-    check_unique(path, columns[0])
     sheet = Table.of_columns(path, ["", *(names[row] for row in labels)], columns)
     sheet.marks = replace(table.marks, written=[])
 
@@ -126,8 +138,7 @@ def _with_label_rows(table: Table, hints: Hints) -> Labelled:
         totals = vocabulary.summaries(names)
         features = feature_runs.feature_positions(path, names, text, set(labels), skipped | totals)
         text = set(range(len(names))).difference(features, totals)
-    data = from_columns(table, samples, hints, "no label", about_samples=text)
-    return Labelled(data, columns[0], sheet, list(range(len(samples))), table.notes)
+    return in_columns(table, _joined_to_itself(sheet), hints, about_samples=text)
 
 
 def _is_text(table: Table, row: int, samples: list[int]) -> bool:

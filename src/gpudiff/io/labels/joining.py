@@ -5,21 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, counted, some_of
 from gpudiff.io import vocabulary
-from gpudiff.io.hints import Hints, option
+from gpudiff.io.hints import Hints, refusal
 from gpudiff.io.labels.variables import is_used
 from gpudiff.io.name_matching import Matching, find_column, match_names, tidy
 from gpudiff.io.parsing.fields import MISSING_LABELS
 from gpudiff.io.parsing.table import Table
 
-_MOST_LABELS = 3
-_TWO_COLUMNS = Wording(
-    "two_id_columns",
-    "{sheet}: both {first!r} and {second!r} could hold the sample names of {path}. "
-    "Choose one with {option}.",
-)
+_MOST_LABELS = 3  # in a column that is taken for labels, however often they repeat
 
 
 @dataclass
@@ -43,9 +37,11 @@ class Join:
         """The sheet's first row for each of the names in ``path``, or -1. Doubt is an error."""
         sheet, pairs = self.sheet, self.matching.pairs
         if self.rival is not None:
-            both = {"first": sheet.names[self.column], "second": sheet.names[self.rival]}
-            places = {"sheet": str(sheet.path), "path": str(path)}
-            raise InputError(_TWO_COLUMNS(**both, **places, option=option("id_column")))
+            raise refusal(
+                f"{sheet.path}: both {sheet.names[self.column]!r} and {sheet.names[self.rival]!r} "
+                f"could hold the sample names of {path}.",
+                "Choose one with {id_column}.",
+            )
         if self.matching.doubtful:
             raise InputError(
                 f"The names {some_of(self.matching.doubtful)} in {path} and {sheet.path} match in "
@@ -109,14 +105,6 @@ class Join:
                         f"in {name!r} ({some_of(sorted(fields))}). Make them agree, or give "
                         "different samples different names."
                     )
-
-
-def check_unique(path: Path, samples: Sequence[str]) -> None:
-    if repeated := [name for name, count in Counter(samples).items() if count > 1]:
-        raise InputError(
-            f"{path}: the sample {some_of(repeated)} is repeated. "
-            "Give each sample one name, and list it once."
-        )
 
 
 def id_columns(sheet: Table, hints: Hints) -> list[int]:

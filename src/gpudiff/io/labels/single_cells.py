@@ -8,24 +8,21 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gpudiff._core.notes import Wording
-from gpudiff.errors import InputError, counted, some_of
-from gpudiff.io import formats, vocabulary
+from gpudiff.errors import counted, some_of
+from gpudiff.io import formats
 from gpudiff.io.formats.h5ad import with_features
-from gpudiff.io.hints import Hints, option
+from gpudiff.io.hints import Hints, refusal
 from gpudiff.io.labels.from_sheet import Labelled
-from gpudiff.io.labels.joining import check_unique, join, no_names_in_common
-from gpudiff.io.name_matching import find_column
+from gpudiff.io.labels.joining import join, no_names_in_common
+from gpudiff.io.name_matching import check_unique, find_column
 from gpudiff.io.parsing.table import Table
-
-_NO_LABELS = Wording("no_obs", "{path} holds no labels. Give a sheet of its cells with {option}.")
 
 
 def read_cells(path: Path, hints: Hints) -> tuple[Any, list[str]]:
     """The AnnData, with its features named as asked, and the account of it."""
     data, notes = formats.read_cells(path, hints)
     # Only HTSeq's own, since the words that others use could be a gene's name.
-    counters = np.array([x[:2] == "__" and vocabulary.is_read_counter(x) for x in data.var_names])
+    counters = data.var_names.str.match("__[a-z]")
     if counters.any():
         notes.append(f"Left out the read counters {some_of(data.var_names[counters], 8)}.")
         data = with_features(path, data, ~counters)
@@ -68,7 +65,7 @@ def store_in_obs(table: pd.DataFrame, obs: pd.DataFrame) -> None:
 def _obs_sheet(path: Path, obs: pd.DataFrame, variables: Sequence[str]) -> Table:
     """The chosen ``obs`` columns, as a sample sheet."""
     if obs.columns.empty:
-        raise InputError(_NO_LABELS(path=str(path), option=option("samples")))
+        raise refusal(f"{path} holds no labels.", "Give a sheet of its cells with {samples}.")
     columns = sorted({find_column(path, name, list(obs.columns)) for name in variables})
     chosen = [obs.index.to_series(), *(obs.iloc[:, column] for column in columns)]
     arrays = [pa.array(column.astype("string"), pa.string()) for column in chosen]

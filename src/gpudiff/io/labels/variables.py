@@ -8,20 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, counted, some_of
-from gpudiff.io.hints import Hints, option
+from gpudiff.io.hints import Hints, refusal
 from gpudiff.io.name_matching import fold, tidy
 from gpudiff.io.parsing.decimal_marks import Marks
 from gpudiff.io.parsing.fields import MISSING_LABELS, MISSING_VALUES, as_number, is_number
 from gpudiff.io.parsing.table import Table
 
-_GROUPS_LISTED = 20
-_SPELLINGS = "{place}: the labels {listed} look like spellings of one label. Spell them the same"
-_ALIKE = Wording("labels_alike", _SPELLINGS + " or, if they are different, less alike.")
-_GROUPS_ALIKE = Wording(
-    "groups_alike", _SPELLINGS + " or, if they are different groups, name each with {option}."
-)
+_GROUPS_LISTED, _NOTES_SHOWN = 20, 5
 
 
 def is_label(field: str, hints: Hints) -> bool:
@@ -60,7 +54,7 @@ def read_labels(
     ]
     codes = np.array([code_of.get(label, -1) for label in tidied.values()], dtype=np.intp)
     categories = pd.Index(labels, dtype=object)
-    return pd.Categorical.from_codes(codes[written.codes], categories), notes[:5]
+    return pd.Categorical.from_codes(codes[written.codes], categories), notes[:_NOTES_SHOWN]
 
 
 def _check_spellings(place: str, labels: list[str], groups: Hints | None) -> None:
@@ -69,11 +63,12 @@ def _check_spellings(place: str, labels: list[str], groups: Hints | None) -> Non
     for label in labels:
         spellings[fold(label).rstrip(".")].append(label)
     for alike in (alike for alike in spellings.values() if alike[1:]):
+        fault = f"{place}: the labels {some_of(alike)} look like spellings of one label."
+        fault += " Spell them the same or, if they are different,"
         if groups is None:
-            raise InputError(_ALIKE(place=place, listed=some_of(alike)))
+            raise InputError(f"{fault} less alike.")
         if not groups.compared or len(set(alike).intersection(groups.compared)) == 1:
-            listed = some_of(alike)
-            raise InputError(_GROUPS_ALIKE(place=place, listed=listed, option=option("compare")))
+            raise refusal(fault, "name each with {compare}.")
 
 
 def read_numbers(

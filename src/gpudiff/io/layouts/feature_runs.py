@@ -8,22 +8,15 @@ from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
 
-from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, some_of
 from gpudiff.io import vocabulary
-from gpudiff.io.hints import Hints, option
+from gpudiff.io.hints import Hints, refusal
 from gpudiff.io.name_matching import positions_of, without_numbers
 
 _FEW = 20  # A run this short, and a fifth of the longest, may describe the samples.
 _MANY = 100  # A run this long does not.
 _SHARE_IN_A_PATTERN = 0.8
 _FEWEST_IN_A_SERIES = 8  # such as M1 to M8
-_TWO_READINGS = Wording(
-    "features_or_annotation",
-    "{path}: the numbers in {run} {evidence}, so they may be features or may describe the samples. "
-    "Give the first and last feature with {range}, or name what is not a feature with {ignore}.",
-)
-_UNKNOWN = Wording("unknown_feature", "{option}: {path} has no feature named {name!r}.")
 
 
 def feature_positions(
@@ -62,9 +55,11 @@ def feature_positions(
 
 
 def _doubt(path: Path, names: list[str], evidence: str) -> InputError:
-    options = {"range": option("feature_range"), "ignore": option("ignore")}
-    return InputError(
-        _TWO_READINGS(path=str(path), run=some_of(names), evidence=evidence, **options)
+    return refusal(
+        f"{path}: the numbers in {some_of(names)} {evidence}, so they may be features or may "
+        "describe the samples.",
+        "Give the first and last feature with {feature_range}, or name what is not a feature with "
+        "{ignore}.",
     )
 
 
@@ -82,6 +77,6 @@ def stated_range(path: Path, names: Sequence[str], hints: Hints) -> range | None
     ends = []
     for name in hints.feature_range:
         if not (found := positions_of(name, names)):
-            raise InputError(_UNKNOWN(path=str(path), name=name, option=option("feature_range")))
+            raise refusal(f"{path} has no feature named {name!r}.", "Correct {feature_range}.")
         ends += found
     return range(min(ends), max(ends) + 1)

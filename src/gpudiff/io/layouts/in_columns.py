@@ -8,10 +8,9 @@ import pandas as pd
 from gpudiff.errors import InputError, counted
 from gpudiff.io import vocabulary
 from gpudiff.io.hints import Hints
-from gpudiff.io.labels.joining import check_unique
 from gpudiff.io.layouts import feature_runs
 from gpudiff.io.layouts.matrix_frame import as_frame, read_values
-from gpudiff.io.name_matching import find_column, fold, positions_of, words_of
+from gpudiff.io.name_matching import check_unique, find_column, fold, positions_of, words_of
 from gpudiff.io.parsing.fields import MISSING_LABELS, is_row_counter
 from gpudiff.io.parsing.table import Table
 
@@ -126,9 +125,7 @@ def _with_gaps_filled(table: Table, names: list[str], identifiers: list[list[str
     for row in rows:
         known = (ids[row] for ids in identifiers if ids[row].strip() not in gaps)
         names[row] = next(known, names[row].strip() or f"row {row + 1}")
-    if rows := [
-        row for row in rows if names[row] not in gaps and not vocabulary.summaries([names[row]])
-    ]:
+    if rows := [row for row in rows if names[row] not in gaps and names[row][:2] != "__"]:
         table.notes.append(
             f"Gave {counted(len(rows), 'feature')} with no name another ID, or else the number of "
             f"its row, such as {names[rows[0]]!r}."

@@ -8,10 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gpudiff._core import memory as limits
-from gpudiff._core.notes import Wording
-from gpudiff.errors import InputError, counted, shortened, some_of
+from gpudiff.errors import counted, some_of
 from gpudiff.io import vocabulary
-from gpudiff.io.hints import Hints, option
+from gpudiff.io.hints import Hints, refusal
 from gpudiff.io.layouts.matrix_frame import as_frame, read_values
 from gpudiff.io.name_matching import find_column
 from gpudiff.io.parsing.table import Table
@@ -20,28 +19,7 @@ Codes = NDArray[np.intp]
 
 _MOST_COLUMNS = 100  # of a long table that is known by its shape alone
 _MOST_MEASURES = 10  # of its numeric columns, such as a value, its error and its limit
-_LONG = "{path} is a long table, with a row for each sample and feature"
-_UNKNOWN_SAMPLES = Wording(
-    "long_without_samples",
-    "{path} seems to be a long table, with a row for each sample and feature: no column names each "
-    "row, and the text in {listed} repeats. Name its columns with {id_column} and "
-    "{feature_column}, or pivot it to have a column for each sample. If each row is a sample, give "
-    "the first and last feature with {feature_range}.",
-)
-_WHICH_VALUES = Wording(
-    "long_which_values", _LONG + ". Name its column of values with {option}, from: {listed}."
-)
-_TWO_VALUES = Wording(
-    "long_two_values",
-    _LONG + ", but has two values for {feature!r} in the sample {sample!r}. Name a column that "
-    "tells them apart with {features} or {samples}, or keep one of the rows.",
-)
-_REPEATED = Wording(
-    "repeated_rows",
-    "{path}: the sample {listed} is repeated. If each row is a sample, give each its own name. If "
-    "this is a long table, with a row for each sample and feature, name its columns with "
-    "{features} and {values}.",
-)
+_LONG = "a long table, with a row for each sample and feature"
 
 
 def feature_column(table: Table, ids: int, hints: Hints) -> int | None:
@@ -72,12 +50,18 @@ def feature_column(table: Table, ids: int, hints: Hints) -> int | None:
     return None
 
 
-def sample_column(table: Table, candidates: Sequence[int], group: int, hints: Hints) -> int | None:
-    """In a long table with its own labels, the finest column whose names each have one label."""
+def sample_column(
+    table: Table, candidates: Sequence[int], labels: Sequence[int], hints: Hints
+) -> int | None:
+    """If the table is long, the finest of these columns whose names each have one label."""
     if len(table.names) > _MOST_COLUMNS:
         return None
-    labels, codes = table.codes(group)[0], {c: table.codes(c)[0] for c in candidates}
-    fitting = [c for c in candidates if _repeats(codes[c]) and _follows(labels, codes[c])]
+    codes = {column: table.codes(column)[0] for column in [*candidates, *labels]}
+    fitting = [
+        column
+        for column in candidates
+        if _repeats(codes[column]) and all(_follows(codes[x], codes[column]) for x in labels)
+    ]
     fitting.sort(key=lambda column: -codes[column].max())
     return next((c for c in fitting if feature_column(table, c, hints) not in (None, c)), None)
 
@@ -93,9 +77,12 @@ def check_is_wide(table: Table, hints: Hints) -> None:
     keys = {c: codes for c in text[:_MOST_COLUMNS] if _repeats(codes := table.codes(c)[0])}
     is_crossed = any(_tell_rows_apart(*pair) for pair in combinations(keys.values(), 2))
     if is_crossed or (keys and _hold_values(table, measures)):
-        options = {key: option(key) for key in ("id_column", "feature_column", "feature_range")}
-        listed = some_of(table.names[column] for column in keys)
-        raise InputError(_UNKNOWN_SAMPLES(path=str(table.path), listed=listed, **options))
+        raise refusal(
+            f"{table.path} seems to be {_LONG}: no column names each row, and the text in "
+            f"{some_of(table.names[column] for column in keys)} repeats.",
+            "Name its columns with {id_column} and {feature_column}, or pivot it to have a column "
+            "for each sample. If each row is a sample, give {feature_range}.",
+        )
 
 
 def from_long(table: Table, ids: int, hints: Hints) -> pd.DataFrame:
@@ -104,11 +91,14 @@ def from_long(table: Table, ids: int, hints: Hints) -> pd.DataFrame:
     if (column := feature_column(table, ids, hints)) is None:
         samples, names = table.codes(ids)
         listed = some_of(names[code] for code in np.flatnonzero(np.bincount(samples) > 1))
-        options = {"features": option("feature_column"), "values": option("values")}
-        raise InputError(_REPEATED(path=str(path), listed=listed, **options))
+        raise refusal(
+            f"{path}: the sample {listed} is repeated. If each row is a sample, give each its own "
+            f"name. If this is {_LONG},",
+            "name its columns with {feature_column} and {values}.",
+        )
     hints.refuse(path, "it is a long table", "feature_range")
     _leave_out_unwanted(table, column, hints)
-    features, names = table.codes(column, trimmed=True)
+    features, names = table.codes(column)
     samples, sample_names = table.codes(ids)
     value = _value_column(table, {ids: samples, column: features}, hints)
     ignored = hints.ignored(table.names) - {ids, column, value}
@@ -123,9 +113,12 @@ def from_long(table: Table, ids: int, hints: Hints) -> pd.DataFrame:
         names = [names[x] or name for x, name in zip(coarse[firsts], finer_names, strict=True)]
         matrix, clash = _spread(values, features, samples)
     if clash is not None:
-        place = {"feature": shortened(names[features[clash]]), "sample": row_names[clash]}
-        options = {"features": option("feature_column"), "samples": option("id_column")}
-        raise InputError(_TWO_VALUES(path=str(path), **place, **options))
+        raise refusal(
+            f"{path} is {_LONG}, but has two values for {some_of([names[features[clash]]])} in "
+            f"the sample {row_names[clash]!r}.",
+            "Name a column that tells them apart with {feature_column} or {id_column}, or keep one "
+            "of the rows.",
+        )
     if n_absent := matrix.size - len(pd.unique(features * matrix.shape[1] + samples)):
         table.notes.append(
             f"{path.name} has no row for {counted(n_absent, 'pair')} of a sample and a feature. "
@@ -137,9 +130,8 @@ def from_long(table: Table, ids: int, hints: Hints) -> pd.DataFrame:
 
 def _leave_out_unwanted(table: Table, column: int, hints: Hints) -> None:
     counters = table.rows_matching(range(len(table.names)), vocabulary.HTSEQ_COUNTER)
-    features, names = table.codes(column, trimmed=True)
-    unwanted = hints.ignored(names)
-    unwanted |= {code for code, name in enumerate(names) if vocabulary.is_read_counter(name)}
+    features, names = table.codes(column)
+    unwanted = hints.ignored(names) | vocabulary.read_counters(names)
     rows = np.union1d(counters, np.flatnonzero(np.isin(features, list(unwanted))))
     left_out = [names[code] for code in np.unique(features[rows])]
     table.note_left_out("feature", left_out, "read counters, or ignored")
@@ -160,7 +152,7 @@ def _spread(values: np.ndarray, features: Codes, samples: Codes) -> tuple[np.nda
 
 def _finer_key(table: Table, column: int, samples: Codes) -> tuple[Codes, list[str]] | None:
     """Features may share a name but not an ID, as one protein does on two of Olink's panels."""
-    features = table.codes(column, trimmed=True)[0]
+    features = table.codes(column)[0]
     for other, name in enumerate(table.names):
         if other != column and vocabulary.is_feature_kind(name):
             codes, ids = table.codes(other)
@@ -175,9 +167,8 @@ def _value_column(table: Table, keys: dict[int, Codes], hints: Hints) -> int:
     fitting = table.declared.usual(table.names) or _measures(table, keys, hints)
     if len(fitting) != 1:
         listed = some_of((table.names[c] for c in fitting or _numeric_columns(table)), 20)
-        raise InputError(
-            _WHICH_VALUES(path=str(table.path), listed=listed, option=option("values"))
-        )
+        fault = f"{table.path} is {_LONG}, and its values may be in {listed}."
+        raise refusal(fault, "Name one with {values}.")
     return fitting[0]
 
 

@@ -5,18 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from gpudiff._core.notes import Wording
 from gpudiff.errors import InputError, counted, some_of
-from gpudiff.io.hints import Hints, option
+from gpudiff.io.hints import Hints, refusal
 from gpudiff.io.name_matching import positions_of
 from gpudiff.io.parsing.table import Table
 
 # A protein group can list thousands of members, which no console or spreadsheet can show.
 _LONGEST_LIST, _LIST_SHOWN = 1000, 200
 _COUNTED_AT_ONCE = 1 << 17  # values, so that counting the missing ones takes no memory to speak of
-_NOT_IGNORED = Wording(
-    "not_ignored", "{option}: {path} has no column or row named {name!r} that can be left out."
-)
 
 
 def read_values(table: Table, columns: Sequence[int], row_names: Sequence[str]) -> np.ndarray:
@@ -43,7 +39,10 @@ def as_frame(
 ) -> pd.DataFrame:
     for name in hints.ignore:
         if not positions_of(name, table.left_out):
-            raise InputError(_NOT_IGNORED(path=str(table.path), name=name, option=option("ignore")))
+            raise refusal(
+                f"{table.path} has no column or row named {name!r} to leave out.",
+                "Correct {ignore}.",
+            )
     if not features:
         raise InputError(f"{table.path} has no features. Check that it is the matrix.")
     if max(map(len, features)) > _LONGEST_LIST:
@@ -68,7 +67,8 @@ def as_frame(
 def _shorten_lists(table: Table, features: list[str]) -> list[str]:
     short = {}
     for name in features:
-        if len(name) > _LONGEST_LIST and (shown := name[:_LIST_SHOWN].rpartition(";")[0]):
+        if len(name) > _LONGEST_LIST and ";" in name:
+            shown = name[:_LIST_SHOWN].rsplit(";", 1)[0]
             short[name] = f"{shown};... ({name[len(shown) :].count(';'):,} more)"
     if short:
         table.notes.append(

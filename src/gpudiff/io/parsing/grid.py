@@ -3,12 +3,22 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
-from gpudiff.io.parsing import streams, text_layout
+from gpudiff.io.parsing import streams
 from gpudiff.io.parsing.delimited import read_delimited
 from gpudiff.io.parsing.header import find_header, n_filled
 from gpudiff.io.parsing.table import Table
+from gpudiff.io.parsing.text_layout import (
+    Layout,
+    declared_at,
+    filled_lines,
+    find_delimiter,
+    first_lines,
+    fit_header,
+    split,
+)
 
 
 @dataclass
@@ -24,6 +34,10 @@ class Grid:
     def top(self) -> list[list[str]]:
         """The first of `rows`."""
         raise NotImplementedError
+
+    @cached_property
+    def delimiter(self) -> str:
+        return "\t"
 
     @cached_property
     def header_at(self) -> int:
@@ -47,49 +61,35 @@ class Grid:
 
     def table_of(self, names: list[str], rows: list[list[str]]) -> Table:
         """A table of rows that a format has picked out."""
-        return Table.of_rows(self.path, names, rows, "\t", self.decimal)
+        return Table.of_rows(self.path, names, rows, self.delimiter, self.decimal)
 
 
 class TextGrid(Grid):
     @cached_property
     def _head(self) -> list[tuple[str, int]]:
-        return text_layout.first_lines(self.path)
+        return first_lines(self.path)
 
     @cached_property
     def delimiter(self) -> str:
-        return text_layout.find_delimiter([line for line, _ in self._head])
+        return find_delimiter([line for line, _ in self._head])
 
     @cached_property
     def top(self) -> list[list[str]]:
-        return [text_layout.split(line, self.delimiter) for line, _ in self._head]
+        return [split(line, self.delimiter) for line, _ in self._head]
 
     def rows(self) -> Iterator[list[str]]:
-        return (
-            text_layout.split(line, self.delimiter)
-            for line, _ in text_layout.filled_lines(self.path)
-        )
+        return (split(line, self.delimiter) for line, _ in filled_lines(self.path))
 
     def table(self) -> Table:
         body = [row for row in self.top[self.header_at + 1 :] if n_filled(row)]
         offset = self._head[self.header_at][1]
-        return self.read(
-            text_layout.fit_header(self.path, self.delimiter, self.header, offset, body)
-        )
+        return self.read(fit_header(self.path, self.delimiter, self.header, offset, body))
 
     def table_under(self, n_rows: int, names: list[str], shortest: int | None = None) -> Table:
-        ends = (
-            end
-            for row, (_, end) in enumerate(text_layout.filled_lines(self.path), 1)
-            if row == n_rows
-        )
-        if (offset := next(ends, None)) is None:
+        ends = (end for _, end in filled_lines(self.path))
+        if (offset := next(islice(ends, n_rows - 1, None), None)) is None:
             raise streams.cut_short(self.path, "it ends above its table")
-        return self.read(
-            text_layout.declared_at(self.path, self.delimiter, names, offset, shortest)
-        )
+        return self.read(declared_at(self.path, self.delimiter, names, offset, shortest))
 
-    def table_of(self, names: list[str], rows: list[list[str]]) -> Table:
-        return Table.of_rows(self.path, names, rows, self.delimiter, self.decimal)
-
-    def read(self, found: text_layout.Layout) -> Table:
+    def read(self, found: Layout) -> Table:
         return read_delimited(self.path, found, self.expected, self.all_text, self.decimal)

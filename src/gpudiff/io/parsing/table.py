@@ -13,30 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpudiff._core.notes import Wording
-from gpudiff.errors import InputError, counted, shortened, some_of
-from gpudiff.io.hints import option
+from gpudiff.errors import InputError, counted, some_of
+from gpudiff.io.hints import refusal
 from gpudiff.io.parsing.decimal_marks import Marks, look_like_numbers
 from gpudiff.io.parsing.declared import Declared
 from gpudiff.io.parsing.fields import NUMBER
 
 _BATCH_VALUES, _FEWEST_BATCH_ROWS = 1 << 19, 256  # A batch is transposed within the CPU's cache.
 _CHUNKS_JOINED = 256  # at a time, since an Arrow array of text is limited to 2 GiB
-_TWO_READINGS = Wording(
-    "decimals_or_thousands",
-    "{path}: in numbers such as {field!r}, {mark!r} could mark decimals or thousands. Give the "
-    "decimal mark with {option}: {mark!r} for decimals, or {other!r} for thousands.",
-)
-_A_WORD = Wording(
-    "not_a_number",
-    "{place} is not a number. Correct it, write NA if it is missing, or leave it out with "
-    "{option}.",
-)
-_NOT_PLAIN = Wording(
-    "not_a_plain_number",
-    "{place} is not a number. Write plain numbers or, if it has thousands separators, give the "
-    "decimal mark with {option}.",
-)
 
 
 @dataclass
@@ -106,11 +90,11 @@ class Table:
             row -= piece.num_rows
         return [column[row].cast(pa.string()).as_py() or "" for column in piece.columns]
 
-    def codes(self, column: int, *, trimmed: bool = False) -> tuple[NDArray[np.intp], list[str]]:
-        """Each row's place among a column's distinct fields, and those in order of appearance."""
+    def codes(self, column: int) -> tuple[NDArray[np.intp], list[str]]:
+        """Each row's place among a column's distinct names, and those, trimmed, as they appear."""
         parts = [piece[column].cast(pa.string()).fill_null("") for piece in self.pieces]
         fields = pa.chunked_array([chunk for part in parts for chunk in part.chunks], pa.string())
-        fields = pc.utf8_trim_whitespace(fields) if trimmed else fields
+        fields = pc.utf8_trim_whitespace(fields)
         distinct = fields.unique()
         return pc.index_in(fields, distinct).to_numpy().astype(np.intp), distinct.to_pylist()
 
@@ -160,7 +144,9 @@ class Table:
         for piece, _, parsed, unparsed in self._split(columns):
             numbers[parsed] = True
             if unparsed:
-                matches = look_like_numbers(_end_to_end(piece, unparsed))
+                # A long table's text repeats, so each distinct field is looked at once.
+                coded = _end_to_end(piece, unparsed).dictionary_encode().combine_chunks()
+                matches = look_like_numbers(coded.dictionary).take(coded.indices)
                 for found, fields in ((numbers, matches), (words, pc.invert(matches))):
                     found[unparsed] |= _by_column(fields, len(unparsed)).any(axis=1)
         return numbers, words
@@ -191,8 +177,12 @@ class Table:
             list(pool.map(lambda part: fill(*part), self._split(columns)))
         if (field := self.marks.doubtful(columns, values)) is not None:
             mark = self.marks.decimal
-            marks = {"mark": mark, "other": ".,".replace(mark, ""), "option": option("decimal")}
-            raise InputError(_TWO_READINGS(path=str(self.path), field=field, **marks))
+            raise refusal(
+                f"{self.path}: in numbers such as {field!r}, {mark!r} could mark decimals or "
+                "thousands.",
+                f"Give the decimal mark with {{decimal}}: {mark!r} for decimals, or "
+                f"{'.,'.replace(mark, '')!r} for thousands.",
+            )
         return values
 
     def _split(
@@ -210,13 +200,11 @@ class Table:
 
     def _not_a_number(self, row: int, column: int, row_names: Sequence[str]) -> InputError:
         field = self.text(column)[row]
-        place = (
-            f"{self.path}, row {shortened(row_names[row])!r}, column {self.names[column]!r}: "
-            f"{shortened(field)!r}"
-        )
+        place = f"row {some_of([row_names[row]])}, column {self.names[column]!r}"
+        fix = "Correct it, write NA if it is missing, or leave it out with {ignore}."
         if look_like_numbers(pa.chunked_array([[field]]))[0].as_py():
-            return InputError(_NOT_PLAIN(place=place, option=option("decimal")))
-        return InputError(_A_WORD(place=place, option=option("ignore")))
+            fix = "If it has thousands separators, give the decimal mark with {decimal}."
+        return refusal(f"{self.path}, {place}: {some_of([field])} is not a number.", fix)
 
 
 def _end_to_end(piece: pa.Table, columns: list[int]) -> pa.ChunkedArray:

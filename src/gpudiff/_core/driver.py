@@ -88,15 +88,16 @@ class Run:
                 holders.setdefault(note, []).append(contrast)
         whole = [note for note, held in holders.items() if held == [Contrast()]]
         untested = [_UNTESTED(contrast=str(key), cause=x) for key, x in self.untested.items()]
-        partial = [
-            _WITHIN(contrast=_name_some(held), note=note)
-            for note, held in holders.items()
-            if held != [Contrast()]
-        ]
+        by_kind: dict[str | None, list[str]] = {}
+        for note, held in holders.items():
+            if held != [Contrast()]:
+                within = _WITHIN(contrast=_name_some(held), note=note)
+                by_kind.setdefault(getattr(note, "kind", None), []).append(within)
+        ending = "more notes of this sort, on other comparisons, are not shown."
         return [
             *whole,
             *_first_few(untested, "more were not tested: the record's untested lists them."),
-            *_first_few(partial, "more notes of this sort, on other comparisons, are not shown."),
+            *(note for notes in by_kind.values() for note in _first_few(notes, ending)),
         ]
 
 

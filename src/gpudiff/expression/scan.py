@@ -82,7 +82,7 @@ class Scan:
             stored = np.minimum(np.diff(matrix.source.indptr)[features], n_samples)
             return stored * min(n_strata, 2) + 2 * n_strata
         # With missing values, a feature has covariates of its own.
-        return n_samples * (1 + len(self.model.nuisance.covariates) * self._incomplete[features])
+        return n_samples * (1 + len(self.model.nuisance.covariates) * (self._gaps[features] > 0))
 
     def blocks(self, features: Indices, capacity: Capacity, longest: int = 0) -> list[Indices]:
         """Split features into blocks of similar widths, counting a width as at least `longest`."""
@@ -93,7 +93,8 @@ class Scan:
         widths, n_slots = self.widths(features), len(self.model.slots.labels)
         if self.by_unit:  # A feature with missing values has a product of each two units.
             widths = np.maximum(widths, n_slots * (KNOTS if self.sparse else max(KNOTS, n_slots)))
-        order = np.argsort(-widths, kind="stable")
+        # Features that lack as many values in each group share their labellings within a block.
+        order = np.lexsort((self._gaps[features], -widths))
         blocks, start = [], 0
         while start < len(features):
             size = min(entries // widths[order[start]], capacity.max_entries // max(longest, 1))
@@ -102,14 +103,21 @@ class Scan:
         return blocks
 
     @cached_property
-    def _incomplete(self) -> np.ndarray:
-        """Which features have missing values, where covariates make that matter."""
+    def _gaps(self) -> Indices:
+        """A number for each feature's counts of missing values, or 0 if it has none.
+
+        Only covariates are worth a pass over a source that is on disk or on a card.
+        """
         matrix = self.study.matrix
-        incomplete = np.zeros(len(matrix.features), dtype=bool)
-        if len(self.model.nuisance.covariates) and (not matrix.sparse or matrix.stores_nan()):
+        gaps, n_samples = np.zeros(len(matrix.features), dtype=np.intp), len(matrix.samples)
+        if matrix.sparse or isinstance(matrix.source, np.ndarray):
+            worth_a_pass = not self.sparse and matrix.stores_nan()
+        else:
+            worth_a_pass = len(self.model.nuisance.covariates) > 0
+        if worth_a_pass:
             with at_home(matrix) as home:
-                size = max(1, home.capacity.max_entries // len(matrix.samples))
-                for part in spans(len(incomplete), size):
-                    values = matrix.dense(np.arange(part.start, part.stop), home)
-                    incomplete[part] = to_host(home.xp.any(home.xp.isnan(values), axis=1))
-        return incomplete
+                worth = home.asarray(n_samples + (self.model.labels == 0), home.xp.float64)
+                for part in spans(len(gaps), max(1, home.capacity.max_entries // n_samples)):
+                    missing = home.xp.isnan(matrix.dense(np.arange(part.start, part.stop), home))
+                    gaps[part] = to_host(home.xp.astype(missing, home.xp.float64) @ worth)
+        return gaps

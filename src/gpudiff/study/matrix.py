@@ -53,7 +53,9 @@ class Matrix:
             self.source.hold(rows)
 
     def stores_nan(self) -> bool:
-        """Whether a sparse source has a missing value."""
+        """Whether a sparse source, or an array in the host's memory, has a missing value."""
+        if isinstance(self.source, np.ndarray):
+            return bool(np.isnan(self.source.min()))
         if not is_sparse(self.source):
             return bool(self.source.has_nan)
         stored = self.source.data

@@ -1,5 +1,7 @@
 """Far-tail p-values against exact distributions, and against long counts."""
 
+import math
+
 import numpy as np
 import pytest
 from scipy import sparse, stats
@@ -61,15 +63,57 @@ def test_estimates_are_near_long_counts(design):
     assert (table["pvalue"] / counted)[compared].between(0.5, 4).all()
 
 
+def test_no_estimate_is_under_one_in_the_number_of_labellings():
+    groups = np.arange(40) % 2
+    x = np.random.default_rng(0).normal(size=(20, 40)) + 50 * groups
+    assert table_of(x, groups)["pvalue"].mul(math.comb(40, 20)).between(0.999, 100).all()
+
+
+def test_a_coarse_null_starts_the_tail_at_all_of_its_tied_scores():
+    sizes = [(0, 10), (0, 12), (1, 14), (0, 14)]
+    x = np.array([np.r_[np.arange(200) < a, np.arange(200) < b] for a, b in sizes], dtype=float)
+    exact = [stats.fisher_exact([[a, 200 - a], [b, 200 - b]]).pvalue for a, b in sizes]
+    table = table_of(x, np.arange(400) // 200)
+    assert (table["pvalue"] / exact).between(1 / 3, 3).all()
+
+
+def test_a_change_of_shape_is_estimated_along_its_own_way():
+    rng, groups = np.random.default_rng(0), np.arange(80) % 2
+    x = rng.normal(size=(60, 80)) * (1 + 1.3 * groups)
+    table = table_of(x, groups, statistic="omnibus")
+    counted = table_of(x, groups, statistic="omnibus", permutations=300_000)["pvalue"]
+    compared = (table["pvalue_from"] == "estimated") & (counted > 3e-5)
+    assert compared.sum() >= 10
+    assert 0.7 < (table["pvalue"] / counted)[compared].median() < 2
+
+
+def test_the_tail_is_that_of_whichever_pair_of_groups_leads():
+    groups, noise = np.arange(90) % 3, np.random.default_rng(0).normal(size=90)
+    shifts = np.array([[-1, 1, 0], [0, -1, 1], [1, 0, -1]])[:, groups]
+    x = np.array([np.roll(noise, i) for i in range(3)]) + shifts
+    pvalues = table_of(x, groups)["pvalue"]
+    assert pvalues.max() < min(1e-7, 3 * pvalues.min())
+
+
+def test_sparse_cells_in_units_get_the_dense_estimates():
+    rng, donors = np.random.default_rng(0), np.repeat(np.arange(40), 6)
+    x = rng.poisson(0.3 + 1.5 * (donors % 2), (3, 240))
+    dense, found = (table_of(k(x), donors % 2, unit=donors) for k in (np.array, sparse.csr_array))
+    assert (dense["pvalue_from"] == "estimated").all()
+    np.testing.assert_allclose(found["pvalue"], dense["pvalue"], rtol=1e-3)
+
+
 def test_no_estimate_makes_or_unmakes_a_call(monkeypatch):
     rng, groups = np.random.default_rng(0), np.arange(40) % 2
     x = rng.normal(size=(400, 40)) + np.linspace(0, 1.5, 400)[:, None] * groups
-    calls = [table_of(x, groups)["qvalue"] <= 0.05]
-    for wrong in 1e-200, 0.9:
+    calls, counted = [table_of(x, groups)["qvalue"] <= 0.05], None
+    for wrong in 0.9, 1e-200:
         monkeypatch.setattr(sequential, "estimate_pvalues", lambda *_, p=wrong, **__: p)
         table = table_of(x, groups)
         calls.append(table["qvalue"] <= 0.05)
-        reached = table["pvalue"] * (table["permutations"] + 1) > 1.5
+        counted = table if counted is None else counted  # No call survives an estimate of 0.9.
+        reached = counted["pvalue"] * (counted["permutations"] + 1) > 1.5
+        assert reached[calls[0]].any()
         assert (table["pvalue_from"][reached] == "counted").all()
     assert calls[0].equals(calls[1])
     assert calls[0].equals(calls[2])

@@ -86,8 +86,7 @@ class Block:
 
         too_few = (patterns.counts.sum(axis=1) > 0).sum(axis=1)[self.pattern] < 2
         constant = to_host(rows.values[:, 0] == rows.lowest[:, 0])
-        stuck = (patterns.ways[self.pattern] == 1) | (self.observed < 0)
-        self.untested = np.select([too_few, constant, stuck], [2, 1, 3])
+        self.untested = np.select([too_few, constant, self.observed < 0], [2, 1, 3])
         """Why each feature cannot be tested, as a place in `UNTESTED`."""
         self.tolerance = float(np.clip(1e-7 * len(model.labels), 2e-6, 5e-4))
         """A permuted score that ties with the real one must count, despite float32."""

@@ -16,7 +16,8 @@ from gpudiff.backends.scan import Fold
 from gpudiff.backends.screen_pools import Pools
 from gpudiff.backends.shuffle import mix
 
-_LEAST_BATCH = 64  # Permutations of a stint at once: most need no more.
+LEAST_PERMUTATIONS = 32
+"""A device need not run fewer of a test's permutations at once."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,9 @@ class Stints:
 
 
 def open_shares(n_samples: int) -> NDArray[np.uint32]:
-    """One sample's part of the uint32 range, for each number of open samples."""
-    shares = np.zeros(n_samples + 1, dtype=np.uint32)
-    shares[1:] = np.iinfo(np.uint32).max // np.arange(1, n_samples + 1)
-    return shares
+    """One sample's part of the uint32 range, made odd, for each number of open samples."""
+    opens = np.arange(n_samples + 1, dtype=np.uint32).clip(1)
+    return (np.iinfo(np.uint32).max // opens - 1) | 1
 
 
 def permutation_key(xp: Namespace, seed: Array, number: Array) -> Array:
@@ -67,15 +67,20 @@ def permutation_key(xp: Namespace, seed: Array, number: Array) -> Array:
     return mix(mix(number) + seed) * 2 + 1
 
 
+def joins(xp: Namespace, key: Array, salt: Array, share: Array, wanted: Array) -> Array:
+    """Whether one sample joins the group. All are uint32, so every device draws the same.
+
+    A key times a salt is uniform, and `share` is one open sample's part of that range. Signed
+    numbers compare fastest, and since `share` is odd, 2^31 moves the bound to their range.
+    """
+    return xp.astype(key * salt, xp.int32) < xp.astype((wanted + 2**31) * share, xp.int32)
+
+
 def pick(
     xp: Namespace, key: Array, salt: Array, share: Array, wanted: Array, picked: Array
 ) -> tuple[Array, Array]:
-    """Offer one sample to the group; return what its stratum still wants, and the picks so far.
-
-    A key times a salt is a uniform uint32, and `share` is one open sample's part of that range.
-    Only `picked` is float32, so every device draws the same.
-    """
-    taken = key * salt < wanted * share
+    """Offer one sample to the group; return what its stratum still wants, and the picks so far."""
+    taken = joins(xp, key, salt, share, wanted)
     return xp.where(taken, wanted - 1, wanted), xp.where(taken, picked + 1.0, picked)
 
 
@@ -97,7 +102,7 @@ def drawn_exceedances(fold: Fold, draws: Draws, stints: Stints, batch_entries: i
     while xp.any(going := (found < stints.needed) & (reached < stints.stops)):
         # The first few that are still going share a batch.
         place = xp.cumulative_sum(xp.astype(going, xp.int64)) - 1
-        going = going & (place < max(1, batch_entries // (n_steps * _LEAST_BATCH)))
+        going = going & (place < max(1, batch_entries // (n_steps * LEAST_PERMUTATIONS)))
         which = xp.nonzero(going)[0]
         tests, start, left, needed, bar = (
             look_up(x, which)

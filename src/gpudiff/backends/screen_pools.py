@@ -9,6 +9,9 @@ from gpudiff.backends.quantiles import moments
 
 RESIDUAL_BITS = 34
 """Centred values keep this many bits of their range, so that rounding breaks no tie."""
+SUMMARIES = ("range", "end", "area", "mean_1", "mean_2", "square_1", "square_2", "product")
+"""A test's range. Then, in units of it: the wider gap that parts a lone sample at an end from the
+others, the area under the absolute running sums, and the `moments` about any one origin."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Tests:
     """Like `sizes`, for the group alone."""
     width: int
     """At least the most entries that a test has, plus the number of strata."""
+    whole: bool = True
+    """If not, a backend need fill in only the summaries and what its own permutations read."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +54,7 @@ class Pools:
     values: Array
     """float64, padded with NaN."""
     gaps: Array
-    """float64: the drop to the next step, or 0 from the last on."""
+    """float32: the drop to the next step over the range, or 0 from the last on."""
     sums: Array
     """float64: the group's samples up to and with this step, less `expected`. Padded with 0."""
     expected: Array
@@ -63,9 +68,7 @@ class Pools:
     lengths: Array
     """(tests,) int32."""
     summaries: Array
-    """(tests, 7) float64: the lowest value, and the range or else 1. Then, with the values scaled
-    to 0..1: the reference's and the group's means, their mean squares, and the mean product of
-    their quantile functions."""
+    """(tests, `SUMMARIES`) float64."""
 
 
 def pool(entries: Entries, tests: Tests) -> Pools:
@@ -87,16 +90,22 @@ def pool(entries: Entries, tests: Tests) -> Pools:
     expected = xp.cumulative_sum(shares * masses, axis=1)
     opens = take_rows(tests.sizes, strata) - _passed_in_stratum(strata, masses, tests)
     by_side = moments((values - lowest) / ranges, masses - members, members)
+    gaps = (values - xp.concat([values[:, 1:], lowest], axis=1)) / ranges
+    sums = xp.where(inside, xp.cumulative_sum(members, axis=1) - expected, 0.0)
+    last = xp.maximum(lengths - 1, 1)[:, None]
+    bottom = xp.where(take_rows(masses, last) == 1, take_rows(gaps, last - 1), 0.0)[:, 0]
+    ends = xp.maximum(xp.where(masses[:, 0] == 1, gaps[:, 0], 0.0), bottom)
+    extents, areas = values[:, 0] - lowest[:, 0], xp.vecdot(gaps, xp.abs(sums))
     return Pools(
         xp.where(inside, values, xp.nan),
-        values - xp.concat([values[:, 1:], lowest], axis=1),
-        xp.where(inside, xp.cumulative_sum(members, axis=1) - expected, 0.0),
+        xp.astype(gaps, xp.float32),
+        sums,
         xp.astype(expected, xp.float32),
         xp.astype(masses, xp.float32),
         xp.where(inside, xp.astype(opens, xp.int32), 0),
         xp.where(inside, strata, 0),
         lengths,
-        xp.stack([lowest[:, 0], ranges[:, 0], *by_side], axis=1),
+        xp.stack([extents, ends, areas, *by_side], axis=1),
     )
 
 

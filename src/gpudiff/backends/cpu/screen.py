@@ -12,12 +12,12 @@ from gpudiff.backends.cpu.lanes import REGISTER_LANES, Kit, apply, gather, kerne
 from gpudiff.backends.cpu.scan import aligned
 from gpudiff.backends.programs import fold_programs, trace_floats
 from gpudiff.backends.scan import Fold
-from gpudiff.backends.screen import Draws, Stints
+from gpudiff.backends.screen import LEAST_PERMUTATIONS, Draws, Stints
 
 
 def drawn_scores(fold: Fold, draws: Draws, count: int) -> Array:
     """Score every test under its first permutations, as the portable code does."""
-    kit = _kit(fold)
+    kit = _kit(fold, min(_width(fold), LEAST_PERMUTATIONS))
     scores = np.empty((len(draws.seeds), count + -count % kit.width), dtype=np.float32)
     _score_all(kit, *_arguments(kit, draws), scores)
     return scores[:, :count]
@@ -25,11 +25,16 @@ def drawn_scores(fold: Fold, draws: Draws, count: int) -> Array:
 
 def drawn_exceedances(fold: Fold, draws: Draws, stints: Stints) -> Array:
     """Run each stint until it ends or has enough exceedances, as the portable code does."""
-    kit = _kit(fold)
+    kit = _kit(fold, _width(fold))
     out = np.empty((2, len(stints.tests)), dtype=np.int64)
     scores = np.empty(kit.width, dtype=np.float32)
     _count(kit, *_arguments(kit, draws), tuple(vars(stints).values()), scores, out)
     return out
+
+
+def _width(fold: Fold) -> int:
+    """Four registers hide a draw's latency; several totals leave room for only two."""
+    return REGISTER_LANES * (4 if fold.channels == 1 else 2)
 
 
 def _arguments(kit: Kit, draws: Draws) -> tuple[Any, ...]:
@@ -37,89 +42,91 @@ def _arguments(kit: Kit, draws: Draws) -> tuple[Any, ...]:
     steps = pools.expected, pools.masses, pools.opens, pools.strata, draws.coefficients
     tables = draws.salts, draws.first_salts, draws.shares
     walks = *steps, pools.lengths, draws.quotas, draws.seeds, *tables
-    wants = aligned(draws.quotas.shape[1], kit.width).view(np.uint32)
-    return walks, np.arange(kit.width, dtype=np.uint32), wants
+    picks = aligned(draws.quotas.shape[1], kit.width).view(np.uint32)
+    return walks, np.arange(kit.width, dtype=np.uint32), picks
 
 
 @cache
-def _kit(fold: Fold) -> Kit:
+def _kit(fold: Fold, width: int) -> Kit:
+    """Picks are counted in integers, to which a comparison's mask adds in one instruction."""
+
     def key(xp: Any, seed: Array, first: Array, lane: Array) -> Array:
         return screen.permutation_key(xp, seed, first + lane)
 
-    def pick_all(xp: Any, wanted: Array, picked: Array) -> Array:
-        return picked + xp.astype(xp.astype(wanted, xp.int32), xp.float32)
+    def offer(xp: Any, key: Array, salt: Array, share: Array, quota: Array, picked: Array) -> Array:
+        return xp.where(screen.joins(xp, key, salt, share, quota - picked), picked + 1, picked)
+
+    def running(xp: Any, picked: Array, expected: Array) -> Array:
+        return xp.astype(xp.astype(picked, xp.int32), xp.float32) - expected
 
     return Kit(
-        # Four registers hide a draw's latency; several totals leave room for only two. LLVM does
-        # not vectorise a width that is not a power of two.
-        REGISTER_LANES * (4 if fold.channels == 1 else 2),
+        width,
         {"channels": fold.channels},
         **fold_programs(VectorTracer, fold),
         key=VectorTracer().trace(key, ["uint32"] * 3),
-        pick=VectorTracer().trace(screen.pick, [*["uint32"] * 4, "float32"]),
-        pick_all=VectorTracer().trace(pick_all, ["uint32", "float32"]),
+        offer=VectorTracer().trace(offer, ["uint32"] * 5),
+        running=VectorTracer().trace(running, ["uint32", "float32"]),
         whole=VectorTracer().trace(lambda xp, x: x, ["uint32"]),
-        same=trace_floats(VectorTracer, lambda xp, x: x, 1),
-        subtract=trace_floats(VectorTracer, lambda xp, x, y: x - y, 2),
+        replace=VectorTracer().trace(lambda xp, total, old, new: total - old + new, ["uint32"] * 3),
         totals=trace_floats(VectorTracer, lambda xp, x: (x,) * fold.channels, 1),
     )
 
 
 @kernel
-def _walk(kit: Kit, walks: Any, lanes: Array, wants: Array, test: int, first: int) -> Any:
-    """Score one test under a vector of permutations."""
+def _walk(kit: Kit, walks: Any, lanes: Array, picks: Array, test: int, first: int) -> Any:
+    """Score one test under a vector of permutations. `picks` is scratch, a row for each stratum."""
     expected, masses, opens, strata, coefficients, lengths, quotas, seeds = walks[:8]
     salts, first_salts, shares = walks[8:]
     width, channels = len(lanes), coefficients.shape[2]
     row = test * opens.shape[1]
     key = apply(kit, "key", (seeds[test], first, load(kit, lanes, 0)))
-    picked = apply(kit, "same", (0,))
-    totals = apply(kit, "totals", (picked,))
+    picked, totals = apply(kit, "whole", (0,)), apply(kit, "totals", (0,))
     # The last step adds nothing. Unsigned indices spare numba's check for negative ones.
     own, steps = np.uintp(test), np.uintp(max(lengths[test] - 1, 0))
-    if len(wants) == 1:  # What is wanted can then stay in registers.
-        wanted = apply(kit, "whole", (quotas[own, 0],))
+    if len(picks) == 1:  # The picks can then stay in registers.
+        quota = quotas[own, 0]
         for step in range(steps):
             open_ = np.uintp(opens[own, step])
-            wanted, picked = apply(kit, "pick", (key, salts[open_], shares[open_], wanted, picked))
+            picked = apply(kit, "offer", (key, salts[open_], shares[open_], quota, picked))
             factors = gather(kit, "channels", coefficients, (row + np.intp(step)) * channels, 1)
-            running = apply(kit, "subtract", (picked, expected[own, step]))
+            running = apply(kit, "running", (picked, expected[own, step]))
             totals = apply(kit, "step", (running, totals, factors))
         return apply(kit, "finish", (1, totals))
-    for each in range(len(wants)):
-        store(wants, each * width, apply(kit, "whole", (quotas[own, each],)))
+    for each in range(len(picks)):
+        store(picks, each * width, picked)
     for step in range(steps):
         stratum, open_ = strata[own, step], np.uintp(opens[own, step])
-        wanted = load(kit, wants, stratum * width)
+        before, quota = load(kit, picks, stratum * width), quotas[own, np.uintp(stratum)]
         if masses[own, step] > 1:
-            picked = apply(kit, "pick_all", (wanted, picked))
+            after = apply(kit, "whole", (quota,))
         else:
             salt = salts[np.uintp(first_salts[np.uintp(stratum)]) + open_]
-            wanted, picked = apply(kit, "pick", (key, salt, shares[open_], wanted, picked))
-            store(wants, stratum * width, wanted)
+            after = apply(kit, "offer", (key, salt, shares[open_], quota, before))
+        store(picks, stratum * width, after)
+        picked = apply(kit, "replace", (picked, before, after))
         factors = gather(kit, "channels", coefficients, (row + np.intp(step)) * channels, 1)
-        running = apply(kit, "subtract", (picked, expected[own, step]))
+        running = apply(kit, "running", (picked, expected[own, step]))
         totals = apply(kit, "step", (running, totals, factors))
     return apply(kit, "finish", (1, totals))
 
 
 @kernel
-def _score_all(kit: Kit, walks: Any, lanes: Array, wants: Array, scores: Array) -> None:
+def _score_all(kit: Kit, walks: Any, lanes: Array, picks: Array, scores: Array) -> None:
     n_tests, count = scores.shape
     for test in range(n_tests):
         for first in range(0, count, len(lanes)):
-            store(scores, test * count + first, _walk(kit, walks, lanes, wants, test, first))
+            store(scores, test * count + first, _walk(kit, walks, lanes, picks, test, first))
 
 
 @kernel
 def _count(
-    kit: Kit, walks: Any, lanes: Array, wants: Array, stints: Any, scores: Array, out: Array
+    kit: Kit, walks: Any, lanes: Array, picks: Array, stints: Any, scores: Array, out: Array
 ) -> None:
     tests, starts, stops, needed, thresholds = stints
     for stint in range(len(tests)):
         found, reached, bar = 0, starts[stint], thresholds[stint]
         while found < needed[stint] and reached < stops[stint]:
-            store(scores, 0, _walk(kit, walks, lanes, wants, tests[stint], reached))
+            store(scores, 0, _walk(kit, walks, lanes, picks, tests[stint], reached))
             used, hits = min(len(lanes), stops[stint] - reached), 0
             for lane in range(used):
                 hits += scores[lane] >= bar

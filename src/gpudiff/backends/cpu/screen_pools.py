@@ -6,73 +6,81 @@ numba's check for negative ones.
 
 from typing import Any
 
+import numba
 import numpy as np
 
 from gpudiff._core.arrays import Array
 from gpudiff.backends.cpu.lanes import kernel
-from gpudiff.backends.screen_pools import RESIDUAL_BITS, Entries, Pools, Tests
+from gpudiff.backends.screen_pools import RESIDUAL_BITS, SUMMARIES, Entries, Pools, Tests
 
 # A sort is several times as fast as an argsort, so a step is packed into one int64 key: minus its
 # centred value in grains, its stratum, whether it is the zeros, and whether it is the group's.
 _OWN, _ZEROS, _STRATUM_SHIFT, _VALUE_SHIFT = 1, 2, 2, 26
 _PADDING = np.iinfo(np.int64).max
 _at = np.uintp
+# The rows of one test's scratch: the samples up to and with each step, the group's among them and
+# the number expected, and the steps that have some of the group's.
+_PASSED, _PICKED, _DUE, _OWN_STEPS = range(4)
 
 
 def pool(entries: Entries, tests: Tests) -> Pools:
     """Sort each test's entries together and walk them, as the portable code does."""
     (n_tests, n_strata), width = tests.sizes.shape, tests.width
-    shape = n_tests, width
-    pools = Pools(
-        values=np.empty(shape),
-        gaps=np.empty(shape),
-        sums=np.empty(shape),
-        expected=np.empty(shape, dtype=np.float32),
-        masses=np.empty(shape, dtype=np.float32),
-        opens=np.empty(shape, dtype=np.int32),
-        strata=np.zeros(shape, dtype=np.int32),
-        lengths=np.empty(n_tests, dtype=np.int32),
-        summaries=np.empty((n_tests, 7)),
-    )
+    outline = not tests.whole and n_strata == 1 and tests.ranges[:, 3].any()
+    gaps, expected = np.empty((2, n_tests, width), dtype=np.float32)
+    opens = np.empty((n_tests, width), dtype=np.int32)
+    shape = 0 if outline else n_tests, width
+    values, sums = np.empty((2, *shape))
+    masses, strata = np.empty(shape, dtype=np.float32), np.zeros(shape, dtype=np.int32)
+    lengths, summaries = np.empty(n_tests, dtype=np.int32), np.empty((n_tests, len(SUMMARIES)))
+    pools = values, gaps, sums, expected, masses, opens, strata, lengths, summaries
     listed = entries.values, entries.strata, entries.groups
     layout = tests.ranges, tests.groups, tests.sizes, tests.quotas
-    # Until the walk, `sums` holds the group's samples at each step.
-    steps = pools.values, pools.sums, pools.masses, pools.opens, pools.strata, pools.lengths
-    if n_strata == 1:
-        _merge(listed, layout, steps)
+    if outline:
+        _insert(entries.values, layout, np.argsort(tests.ranges[:, 0]), pools)
+    elif n_strata == 1:
+        _merge(listed, layout, pools)
     else:
-        keys, grains = pools.gaps.view(np.int64), np.empty(n_tests)
+        keys, grains = sums.view(np.int64), np.empty(n_tests)
         _pack(listed, layout, keys, grains)
         keys.sort(axis=1)
-        _unpack(keys, grains, tests.sizes, tests.quotas, steps)
-    _walk(tests.sizes, tests.quotas, steps, pools.gaps, pools.expected, pools.summaries)
-    return pools
+        _unpack(keys, grains, tests.sizes, tests.quotas, pools)
+    return Pools(*pools)
 
 
 @kernel
-def _merge(listed: Any, layout: Any, steps: Any) -> None:
+def _merge(listed: Any, layout: Any, pools: Any) -> None:
     """Merge each test's two sorted ranges, and end with its zeros."""
     given, _, given_groups = listed
     ranges, groups, sizes, quotas = layout
-    values, members, masses, opens, _, lengths = steps
+    values, _, _, _, masses, opens, _, lengths, _ = pools
+    scratch = np.empty((4, values.shape[1]))
     for test in range(len(values)):
-        start, length, second_start, second_length = ranges[test]
-        n_listed, size, group = length + second_length, np.int64(sizes[test, 0]), groups[test]
-        place = picked = 0
-        for inserted in range(second_length + 1):
-            value = given[second_start + inserted] if inserted < second_length else -np.inf
-            while place < length and given[_at(start + place)] >= value:
-                own = given_groups[_at(start + place)] == group
-                values[test, _at(place + inserted)] = given[_at(start + place)]
-                members[test, _at(place + inserted)] = own
-                picked += own
-                place += 1
-            values[test, place + inserted], members[test, place + inserted] = value, 1
-        for step in range(n_listed + 1):
-            masses[test, step], opens[test, step] = 1, size - step
-        values[test, n_listed], masses[test, n_listed] = 0, size - n_listed
-        members[test, n_listed] = quotas[test, 0] - picked - second_length
-        lengths[test] = n_listed + (size > n_listed)
+        entry, stop = ranges[test, 0], ranges[test, 0] + ranges[test, 1]
+        size, group, step, picked = np.int32(sizes[test, 0]), groups[test], 0, 0
+        for inserted in range(ranges[test, 2], ranges[test, 2] + ranges[test, 3]):
+            value = given[inserted]
+            while entry < stop and given[_at(entry)] >= value:
+                values[test, _at(step)], scratch[_PICKED, _at(step)] = given[_at(entry)], picked
+                entry, step = entry + 1, step + 1
+            scratch[_OWN_STEPS, _at(picked)] = step
+            values[test, _at(step)], scratch[_PICKED, _at(step)] = value, picked + 1
+            step, picked = step + 1, picked + 1
+        for later in range(entry, stop):  # Against the rest, the group's own are among these.
+            scratch[_OWN_STEPS, _at(picked)] = step
+            picked += given_groups[_at(later)] == group
+            values[test, _at(step)], scratch[_PICKED, _at(step)] = given[_at(later)], picked
+            step += 1
+        share = quotas[test, 0] / max(size, 1)
+        for each in range(step + 1):
+            passed = np.float64(np.int32(each + 1))
+            scratch[_PASSED, each], scratch[_DUE, each] = passed, passed * share
+        for each in range(step + 1):
+            masses[test, each], opens[test, each] = 1, size - np.int32(each)
+        values[test, step], masses[test, step] = 0, size - step
+        scratch[_PASSED, step], scratch[_PICKED, step] = size, quotas[test, 0]
+        lengths[test] = step + (size > step)
+        _walk(pools, test, scratch, picked)
 
 
 @kernel
@@ -112,14 +120,17 @@ def _pack(listed: Any, layout: Any, keys: Array, grains: Array) -> None:
 
 
 @kernel
-def _unpack(keys: Array, grains: Array, sizes: Array, quotas: Array, steps: Any) -> None:
+def _unpack(keys: Array, grains: Array, sizes: Array, quotas: Array, pools: Any) -> None:
     """Lay out each test's steps in the order of its sorted keys."""
-    values, members, masses, opens, strata, lengths = steps
+    values, _, _, _, masses, opens, strata, lengths, _ = pools
     left, wanted = np.empty(sizes.shape[1], np.int64), np.empty(sizes.shape[1], np.int64)
+    shares, scratch = np.empty(sizes.shape[1]), np.empty((4, values.shape[1]))
     for test in range(len(keys)):
         for each in range(len(left)):
             left[each], wanted[each] = sizes[test, each], quotas[test, each]
-        step, grain = _at(0), -grains[test]
+            shares[each] = quotas[test, each] / max(sizes[test, each], 1.0)
+        step, n_own, grain = _at(0), 0, -grains[test]
+        passed, picked, due = 0, 0, 0.0
         for position in range(keys.shape[1]):
             key = keys[test, position]
             if key == _PADDING:
@@ -129,70 +140,156 @@ def _unpack(keys: Array, grains: Array, sizes: Array, quotas: Array, steps: Any)
             mass, own = (open_, wanted[stratum]) if key & _ZEROS else (1, key & _OWN)
             left[stratum] -= mass
             wanted[stratum] -= own
-            values[test, step], members[test, step] = (key >> _VALUE_SHIFT) * grain, own
+            passed, picked, due = passed + mass, picked + own, due + mass * shares[stratum]
+            values[test, step] = (key >> _VALUE_SHIFT) * grain
             masses[test, step], opens[test, step], strata[test, step] = mass, open_, stratum
+            scratch[_PASSED, step], scratch[_PICKED, step] = passed, picked
+            scratch[_DUE, step], scratch[_OWN_STEPS, _at(n_own)] = due, step
+            n_own += own > 0
             step += _at(open_ > 0)
         lengths[test] = step
+        _walk(pools, test, scratch, n_own)
+
+
+@numba.njit(fastmath={"reassoc"}, error_model="numpy")  # Sums may then be vectorised.
+def _walk(pools: Any, test: int, scratch: Array, n_own: int) -> None:
+    """Fill in the rest of one test's pool. Means are summed by parts, over the gaps."""
+    values, gaps, sums, expected, masses, opens, strata, lengths, summaries = pools
+    row, length, width = _at(test), lengths[test], _at(values.shape[1])
+    last, one = _at(max(length - 1, 0)), _at(1)
+    lowest = values[row, last] if length else 0.0
+    extent = values[row, 0] - lowest if length else 0.0
+    scale = 1 / extent if extent else 1.0
+    for step in range(last):
+        gaps[row, step] = (values[row, step] - values[row, step + one]) * scale
+    for step in range(last):
+        expected[row, step] = scratch[_DUE, step]
+    for step in range(last):
+        sums[row, step] = scratch[_PICKED, step] - scratch[_DUE, step]
+    area = total_1 = total_2 = squares_1 = squares_2 = 0.0
+    for step in range(last):
+        above, below = values[row, step], values[row, step + one]
+        gap, picked = above - below, scratch[_PICKED, step]
+        others, rise = scratch[_PASSED, step] - picked, gap * scale * (above + below - 2 * lowest)
+        area += gap * abs(sums[row, step])
+        total_1, total_2 = total_1 + gap * others, total_2 + gap * picked
+        squares_1, squares_2 = squares_1 + rise * others, squares_2 + rise * picked
+    for step in range(last, width):
+        gaps[row, step] = expected[row, step] = sums[row, step] = 0
+    for step in range(_at(length), width):
+        values[row, step], masses[row, step] = np.nan, 0
+    for step in range(_at(length), width):
+        opens[row, step] = strata[row, step] = 0
+
+    # The area under the reference's quantile function, over each of the group's steps.
+    n_2 = max(scratch[_PICKED, last], 1.0) if length else 1.0
+    n_1 = max(scratch[_PASSED, last] - scratch[_PICKED, last], 1.0) if length else 1.0
+    step, product, whole_steps, earlier = _at(0), 0.0, 0.0, 0.0
+    for own in range(n_own):
+        own_step = _at(scratch[_OWN_STEPS, own])
+        position = scratch[_PICKED, own_step] * n_1 / n_2
+        while step < last:
+            others = scratch[_PASSED, step] - scratch[_PICKED, step]
+            if others >= position:
+                break
+            whole_steps += others * (values[row, step] - values[row, step + one])
+            step += one
+        so_far = whole_steps + position * (values[row, step] - lowest)
+        product += (values[row, own_step] - lowest) * scale * (so_far - earlier)
+        earlier = so_far
+    end = gaps[row, 0] * (masses[row, 0] == 1)
+    if length > 1 and masses[row, last] == 1:
+        end = max(end, gaps[row, last - one])
+    found = area, total_1 / n_1, total_2 / n_2, squares_1 / n_1, squares_2 / n_2, product / n_1
+    summaries[row, 0], summaries[row, 1] = extent, end
+    for column, summary in enumerate(found):
+        summaries[row, 2 + column] = summary * scale
 
 
 @kernel
-def _walk(
-    sizes: Array, quotas: Array, steps: Any, gaps: Array, expected: Array, summaries: Array
-) -> None:
-    """Fill in the rest of the pools."""
-    values, sums, masses, opens, strata, lengths = steps
-    shares, sides = np.empty(sizes.shape[1]), np.empty((4, values.shape[1] + 1))
-    for test in range(len(values)):
-        length = lengths[test]
-        for stratum in range(len(shares)):
-            shares[stratum] = quotas[test, stratum] / max(sizes[test, stratum], 1.0)
-        lowest = values[test, length - 1] if length else 0.0
-        extent = values[test, 0] - lowest if length and values[test, 0] > lowest else 1.0
-        for step in range(length - 1):
-            gaps[test, step] = values[test, step] - values[test, step + 1]
-        scale, n_members = 1 / extent, _at(0)
-        due = picked = passed = area = squares = 0.0
-        for step in range(length):
-            value, mass, own = (
-                (values[test, step] - lowest) * scale,
-                masses[test, step],
-                sums[test, step],
-            )
-            others = np.float64(mass)
-            due += shares[_at(strata[test, step])] * others
-            if own:
-                sides[2, n_members], sides[3, n_members] = value, own
-                n_members += _at(1)
-                picked += own
-                others -= own
-            passed += others
-            area += others * value
-            squares += others * value * value
-            sides[0, step], sides[1, step] = passed, area
-            sums[test, step], expected[test, step] = picked - due, due
-        for step in range(max(length - 1, 0), values.shape[1]):
-            gaps[test, _at(step)] = 0
-        for step in range(length, values.shape[1]):
-            at = _at(step)
-            values[test, at] = np.nan
-            sums[test, at] = expected[test, at] = masses[test, at] = 0
-            opens[test, at] = strata[test, at] = 0
-        # The area under the reference's quantile function, over each of the group's steps.
-        n1, n2, step = max(passed, 1.0), max(picked, 1.0), 0
-        reached = own_area = own_squares = product = earlier = 0.0
-        for member in range(n_members):
-            value, own = sides[2, member], sides[3, member]
-            reached += own
-            position = reached * n1 / n2
-            while step < length - 1 and sides[0, _at(step)] < position:
-                step += 1
-            height = (values[test, step] - lowest) * scale
-            so_far = sides[1, step] - (sides[0, step] - position) * height
-            product += value * (so_far - earlier)
-            earlier = so_far
-            own_area += own * value
-            own_squares += own * value * value
-        summary = lowest, extent, area / n1, own_area / n2, squares / n1, own_squares / n2
-        for column in range(len(summary)):
-            summaries[test, column] = summary[column]
-        summaries[test, 6] = product / n1
+def _insert(given: Array, layout: Any, by_control: Array, pools: Any) -> None:
+    """Place each group's values among its control's, whose running totals all groups share.
+
+    The summaries then cost only the group's own entries, as integrals over quantile functions.
+    """
+    ranges, _, sizes, quotas = layout
+    _, gaps, _, expected, _, opens, _, lengths, summaries = pools
+    control, drops, areas = (
+        np.zeros(gaps.shape[1]),
+        np.zeros(gaps.shape[1]),
+        np.zeros(gaps.shape[1]),
+    )
+    known, origin, squares = (-1, -1), 0.0, 0.0
+
+    def area_to(position: float, length: int) -> Any:
+        """Add up the control's largest values, down to a fractional position."""
+        whole = min(np.int64(position), length)
+        return areas[_at(whole)] + (position - whole) * control[_at(whole)]
+
+    for test in by_control:
+        start, length, own_start, n_own = (
+            ranges[test, 0],
+            ranges[test, 1],
+            ranges[test, 2],
+            ranges[test, 3],
+        )
+        if known != (start, length):  # Measured from its largest value, no digits are lost.
+            known, origin, squares = (start, length), given[start] if length else 0.0, 0.0
+            for i in range(length):
+                control[i] = given[start + i] - origin
+                areas[i + 1], squares = areas[i] + control[i], squares + control[i] ** 2
+            control[length] = -origin
+            for i in range(length):
+                drops[i] = control[i] - control[i + 1]
+        row, size, n_listed = _at(test), np.int32(sizes[test, 0]), length + n_own
+        n_1, n_2 = max(size - quotas[test, 0], 1.0), max(quotas[test, 0], 1.0)
+        highest, lowest = (-origin, -origin) if size > n_listed else (-np.inf, np.inf)
+        if length:
+            highest, lowest = 0.0, min(lowest, control[length - 1])
+        if n_own:
+            highest = max(highest, given[own_start] - origin)
+            lowest = min(lowest, given[own_start + n_own - 1] - origin)
+        extent = max(highest - lowest, 0.0)
+        scale = 1 / extent if extent else 1.0
+
+        rank, previous, below, area_below = 0, highest, 0.0, 0.0
+        distance = total = own_squares = product = 0.0
+        for own in range(n_own + 1):  # The last stands for the group's zeros.
+            value, mass, passed = -origin, quotas[test, 0] - n_own, rank
+            if own < n_own:
+                value, mass = given[own_start + own] - origin, 1.0
+            floor = value if own < n_own else -np.inf
+            while rank < length and control[_at(rank)] >= floor:
+                gaps[row, _at(rank + own)] = drops[_at(rank)] * scale
+                rank += 1
+            if rank > passed:
+                if own:
+                    gaps[row, passed + own - 1] = (previous - control[passed]) * scale
+                previous = control[rank - 1]
+            if rank + own:
+                gaps[row, rank + own - 1] = (previous - value) * scale
+            previous, above = value, (own + mass) * (n_1 / n_2)
+            crossing = min(max(rank, below), above)
+            area_crossing = area_to(crossing, length)
+            area_above = area_to(above, length)
+            distance += abs(area_crossing - area_below - value * (crossing - below))
+            distance += abs(area_above - area_crossing - value * (above - crossing))
+            product += value * (area_above - area_below)
+            total, own_squares = total + mass * value, own_squares + mass * value**2
+            below, area_below = above, area_above
+
+        lengths[row] = n_listed + (size > n_listed)
+        last, share = max(lengths[row] - 1, 0), quotas[test, 0] / max(size, 1)
+        for step in range(_at(last), _at(gaps.shape[1])):
+            gaps[row, step] = 0
+        for step in range(last):
+            expected[row, step] = np.int32(step + 1) * share
+        for step in range(last):
+            opens[row, step] = size - np.int32(step)
+        end = max(gaps[row, 0], gaps[row, max(last - 1, 0)] * (size - n_listed <= 1))
+        summaries[row, 0], summaries[row, 1] = extent, end
+        for column, summary in enumerate((distance * share, area_below / n_1, total / n_2)):
+            summaries[row, 2 + column] = summary * scale
+        square_1 = (squares + (n_1 - length) * origin**2) / n_1
+        for column, summary in enumerate((square_1, own_squares / n_2, product / n_1)):
+            summaries[row, 5 + column] = summary * scale**2

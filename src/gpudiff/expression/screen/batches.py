@@ -1,17 +1,16 @@
 """Score a block's tests on a device, a batch at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
 from gpudiff._core.arrays import Array
 from gpudiff.backends import Backend, to_host
 from gpudiff.backends.screen import Draws, Stints
-from gpudiff.backends.screen_pools import Pools, Tests
+from gpudiff.backends.screen_pools import SUMMARIES, Pools, Tests
 from gpudiff.expression.ordering import Ordered
 from gpudiff.expression.screen.listing import Listing, listings
 from gpudiff.expression.screen.plan import Screen
@@ -22,7 +21,8 @@ from gpudiff.study.matrix import Indices
 
 # A permuted score that ties with the real one must count, despite float32. Even six standard
 # deviations out, this much raises a p-value by under 1%.
-_TIE_TOLERANCE = 1e-4
+TIE_TOLERANCE = 1e-4
+_POOL_ARRAYS = 4  # A batch holds about this many arrays of its steps.
 
 
 class Pairings:
@@ -38,6 +38,8 @@ class Pairings:
         present = np.broadcast_to(present, (len(listing.listed), *screen.sizes.shape))
         others, self.quotas = self.by_side(present)
         self.sizes = others + self.quotas
+        self.squares = np.vecdot(self.quotas, others / np.maximum(self.sizes, 1))
+        """The sum of squares of the group's indicator within the strata."""
         starts = np.cumsum(listing.listed).reshape(listing.listed.shape) - listing.listed
         first, second = self.by_side(listing.listed)
         if screen.against_rest:
@@ -51,11 +53,12 @@ class Pairings:
             return counts.sum(axis=1)[self._rows] - own, own
         return counts[self._rows, 0], own
 
-    def batches(self, backend: Backend) -> Iterator["Batch"]:
-        """Pool the tests in batches of similar widths."""
+    def batches(self, backend: Backend, whole: Indices | None = None) -> Iterator["Batch"]:
+        """Pool the tests in batches of similar widths or, with all their fields, some `whole`."""
         xp, screen = backend.xp, self.screen
         widths = self.ranges[:, 1] + self.ranges[:, 3] + screen.sizes.shape[1]
-        widest_first = np.argsort(-widths, kind="stable")
+        places = np.arange(len(widths)) if whole is None else whole
+        widest_first = places[np.argsort(-widths[places], kind="stable")]
         fields = [
             backend.asarray(x[widest_first], dtype)
             for x, dtype in [
@@ -67,12 +70,14 @@ class Pairings:
             ]
         ]
         tables = [backend.asarray(x) for x in screen.tables]
-        start = 0
-        while start < len(widths):
+        start, entries = 0, backend.capacity.max_entries // _POOL_ARRAYS
+        while start < len(places):
             width = int(widths[widest_first[start]])
-            part = slice(start, min(start + max(1, backend.capacity.entries // width), len(widths)))
+            part = slice(start, min(start + max(1, entries // width), len(places)))
             ranges, groups, sizes, quotas, seeds = (x[part, ...] for x in fields)
-            tests = Tests(ranges, groups, sizes, quotas, width)
+            tests = Tests(
+                ranges, groups, sizes, quotas, width, whole is not None or not screen.by_gaps
+            )
             pools = backend.pool(self.listing.entries, tests)
             yield Batch(screen, backend, widest_first[part], pools, quotas, seeds, tables)
             start = part.stop
@@ -111,13 +116,15 @@ class Batch:
     ) -> None:
         xp, statistic = backend.xp, STATISTICS[screen.statistic]
         self.backend, self.fold, self.places = backend, statistic.fold, places
-        coefficients = statistic.coefficients(
-            PooledRows(pools.values, None, pools.lengths, pools=pools)
-        )
-        self.observed = self.fold.score(pools.sums, coefficients, xp.ones(1, dtype=xp.float64))
-        self.thresholds = xp.astype(self.observed * (1 - _TIE_TOLERANCE) - 1e-12, xp.float32)
-        coefficients, quotas = xp.astype(coefficients, xp.float32), xp.astype(quotas, xp.uint32)
-        self.draws = Draws(pools, coefficients, quotas, seeds, *tables)
+        if screen.by_gaps:
+            coefficients = pools.gaps[:, :, None]
+            self.observed = pools.summaries[:, SUMMARIES.index("area")]
+        else:
+            coefficients = statistic.coefficients(as_ordered(pools))
+            self.observed = self.fold.score(pools.sums, coefficients, xp.ones(1, dtype=xp.float64))
+        self.thresholds = xp.astype(self.observed * (1 - TIE_TOLERANCE) - 1e-12, xp.float32)
+        coefficients = xp.astype(coefficients, xp.float32, copy=False)
+        self.draws = Draws(pools, coefficients, xp.astype(quotas, xp.uint32), seeds, *tables)
 
     def first_scores(self, count: int) -> Array:
         """Score the first permutations, as (tests, count) on the device."""
@@ -132,21 +139,7 @@ class Batch:
         return to_host(backend.drawn_exceedances(self.fold, self.draws, stints))
 
 
-@dataclass(frozen=True)
-class PooledRows(Ordered):
-    """Pools as sorted rows. They have no samples, and their gaps and ranges come ready made."""
-
-    pools: Pools = field(kw_only=True)
-
-    @cached_property
-    def gaps(self) -> Array:
-        return self.pools.gaps
-
-    @cached_property
-    def ranges(self) -> Array:
-        return self.pools.summaries[:, 1:2]
-
-    @cached_property
-    def passed(self) -> Array:
-        sizes = self.xp.astype(self.pools.masses, self.xp.float64)
-        return Ordered(self.values, None, self.lengths, sizes).passed
+def as_ordered(pools: Pools) -> Ordered:
+    """View whole pools as sorted rows. These name no samples."""
+    xp = array_namespace(pools.values)
+    return Ordered(pools.values, None, pools.lengths, xp.astype(pools.masses, xp.float64))

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from array_api_compat import array_namespace
 from numpy.typing import NDArray
 
 from gpudiff._core.arrays import Array, look_up, spans
@@ -70,8 +71,8 @@ def _listing(
     xp = backend.xp
     shape = rows.stop - rows.start, *screen.sizes.shape
     n_runs, n_strata = shape[0] * shape[1], shape[2]
-    runs = features * shape[1] + look_up(backend.asarray(screen.labels), samples)
-    strata = backend.asarray(screen.strata)
+    labels, strata = backend.asarray(screen.labels), backend.asarray(screen.strata)
+    runs = features * shape[1] + look_up(labels, samples)
 
     def keep(wanted: Array) -> list[Array]:
         places = xp.nonzero(wanted)[0]
@@ -81,23 +82,49 @@ def _listing(
         values, runs, samples = keep(look_up(backend.asarray(used[rows].ravel()), runs))
     missing = None
     if xp.any(absent := xp.isnan(values)):
-        cells = runs[absent] * n_strata + look_up(strata, samples[absent])
-        missing = to_host(backend.bincount(cells, n_runs * n_strata)).reshape(shape)
+        places = runs[absent] * n_strata + look_up(strata, samples[absent])
+        missing = to_host(backend.bincount(places, n_runs * n_strata)).reshape(shape)
         values, runs, samples = keep(~absent)
     listed = detected = to_host(backend.bincount(runs, n_runs)).reshape(shape[:2])
     totals = to_host(backend.bincount(runs, n_runs, values)).reshape(shape[:2])
     if xp.any(zero := values == 0):
         detected = listed - to_host(backend.bincount(runs[zero], n_runs)).reshape(shape[:2])
 
-    # NumPy sorts 16-bit keys by radix, ten times as fast as wider ones.
     keys = runs // shape[1] if screen.against_rest else runs
-    keys = xp.astype(keys, xp.uint16 if n_runs <= 2**16 else xp.int32)
     if n_strata == 1:
-        order = xp.argsort(-values, stable=False)
-        order = look_up(order, xp.argsort(look_up(keys, order), stable=True))
+        order, values = _sorted_within(keys, n_runs, values)
     else:  # Each test centres the values in its own way, and sorts them itself.
-        order = xp.argsort(keys, stable=True)
+        order = _packed_order(keys)
+        values = look_up(values, order)
     samples = look_up(samples, order)
-    groups = look_up(backend.asarray(screen.labels), samples)
-    entries = Entries(look_up(values, order), look_up(strata, samples), groups)
+    entries = Entries(values, look_up(strata, samples), look_up(labels, samples))
     return Listing(rows, entries, listed, detected, totals, missing)
+
+
+def _sorted_within(keys: Array, n_keys: int, values: Array) -> tuple[Array, Array]:
+    """Order entries by key, then largest first. Return the order, and the values in it."""
+    xp, n = array_namespace(values), values.shape[0]
+    if n == 0:
+        return xp.arange(0), values
+    # The values are rounded to the levels that fit beside the keys, which seldom confuses two.
+    n_levels, highest = min(2**62 // (n_keys << n.bit_length()), 2**52), xp.max(values)
+    drops = (highest - values) / (float(highest - xp.min(values)) or 1.0)
+    keys = xp.astype(keys, xp.int64)
+    levels = keys * n_levels + xp.astype(drops * (n_levels - 1), xp.int64)
+    order = _packed_order(levels)
+    ordered = look_up(values, order)
+    rises = xp.nonzero(ordered[1:] > ordered[:-1])[0]
+    if xp.any(look_up(keys, look_up(order, rises)) == look_up(keys, look_up(order, rises + 1))):
+        order = xp.argsort(-values, stable=False)
+        order = look_up(order, _packed_order(look_up(keys, order)))
+        ordered = look_up(values, order)
+    return order, ordered
+
+
+def _packed_order(keys: Array) -> Array:
+    """A stable argsort. Sorting keys that carry their own places is several times as fast."""
+    xp, bits = array_namespace(keys), keys.shape[0].bit_length()
+    packed = xp.astype(keys, xp.int64, copy=False) << bits | xp.arange(
+        keys.shape[0], dtype=xp.int64
+    )
+    return xp.sort(packed, stable=False) & (1 << bits) - 1

@@ -65,6 +65,15 @@ class Screen:
             rng.integers(2**32, size=len(strata) + 1, dtype=np.uint32) | np.uint32(1),
         )
 
+    @property
+    def n_tests(self) -> int:
+        return len(self.matrix.features) * len(self.groups)
+
+    @property
+    def by_gaps(self) -> bool:
+        """Whether the statistic is the EMD, whose coefficients and score come with the pools."""
+        return self.statistic == "emd"
+
     @cached_property
     def shared(self) -> "Screen":
         """What to send to the workers. A source on disk stays here, and tasks carry its rows."""
@@ -74,7 +83,7 @@ class Screen:
 
     def carry(self, features: Indices) -> Matrix | None:
         """What a task on these features must bring with it."""
-        return self.matrix.load(features) if self.matrix.on_disk else None
+        return self.matrix.load(np.unique(features)) if self.matrix.on_disk else None
 
     @cached_property
     def tables(self) -> list[NDArray[np.integer]]:
@@ -98,10 +107,16 @@ class Screen:
         pooled = totals.sum() if self.against_rest else totals[0] + totals[self.groups]
         return np.broadcast_to(pooled / totals.sum(), self.groups.shape)
 
-    def reading(self, capacity: Capacity) -> NDArray[np.float64]:
-        """The share of a task's memory that each feature takes."""
+    def widths(self, tests: Indices) -> NDArray[np.float64]:
+        """About how many steps some tests' walks take."""
+        features, places = np.divmod(tests, len(self.groups))
+        return self.stored[features] * self.pool_shares[places] + self.sizes.shape[1]
+
+    def reading(self, capacity: Capacity, features: Indices) -> NDArray[np.float64]:
+        """The share of a task's memory that each of some features takes. A repeat takes none."""
         entries = capacity.entries if self.matrix.sparse else capacity.max_entries
-        return np.maximum(self.stored / entries, self.sizes.size / capacity.entries)
+        shares = np.maximum(self.stored[features] / entries, self.sizes.size / capacity.entries)
+        return np.where(np.diff(features, prepend=-1) > 0, shares, 0)
 
     def seeds(self, features: Indices, places: Indices) -> NDArray[np.uint32]:
         """One seed for each test, given its feature and its place in `groups`."""

@@ -13,6 +13,7 @@ from gpudiff.study import Matrix, Study
 from gpudiff.study.design import REST, Codes
 from gpudiff.study.matrix import Indices
 
+_TASKS_PER_WORKER = 4  # Stints end early by chance, so one task each would leave workers idle.
 _LEAST_TASK = 1 / 64  # Of a device's capacity. A smaller task is not worth its reading.
 
 
@@ -45,11 +46,11 @@ def run_stints(screen: Screen, runtime: Runtime, stints: Codes) -> Codes:
     One that was cut into pieces may end short of both that and its stop.
     """
     workers, (tests, starts, stops, needed) = runtime.workers, stints
-    features, places = np.divmod(tests, len(screen.groups))
-    widths = screen.stored[features] * screen.pool_shares[places] + screen.sizes.shape[1]
-    steps = widths * (stops - starts)
-    most = np.clip(steps.sum() / workers.count / workers.capacity.steps, _LEAST_TASK, 1)
-    shares = steps / (most * workers.capacity.steps)
+    steps = screen.widths(tests) * (stops - starts)
+    fair_share = steps.sum() / (_TASKS_PER_WORKER * workers.count)
+    shares = steps / np.clip(
+        fair_share, _LEAST_TASK * workers.capacity.steps, workers.capacity.steps
+    )
     pieces = np.ceil(shares).astype(np.intp)
     owner = np.repeat(np.arange(len(tests)), pieces)
     firsts = np.cumsum(pieces) - pieces
@@ -59,11 +60,10 @@ def run_stints(screen: Screen, runtime: Runtime, stints: Codes) -> Codes:
     ]
     in_pieces = np.stack([tests[owner], *edges, needed[owner]])
 
-    reading = screen.reading(workers.capacity)[features[owner]]
-    reading *= np.diff(features[owner], prepend=-1) > 0
-    parts = cut(np.maximum(reading, (shares / pieces)[owner]))
+    features = tests[owner] // len(screen.groups)
+    parts = cut(np.maximum(screen.reading(workers.capacity, features), (shares / pieces)[owner]))
     screen.matrix.expect(np.unique(features))
-    tasks = ((in_pieces[:, part], screen.carry(np.unique(features[owner[part]]))) for part in parts)
+    tasks = ((in_pieces[:, part], screen.carry(features[part])) for part in parts)
     label = f"Permutations to {stops.max():,}"
     found, ends = np.hstack([*runtime.map(_run, screen.shared, tasks, label, len(parts))])
 

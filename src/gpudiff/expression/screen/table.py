@@ -14,10 +14,12 @@ from gpudiff._core.notes import Wording
 from gpudiff._core.runtime import Runtime
 from gpudiff.expression.long_table import categorical
 from gpudiff.expression.screen.plan import Screen, labellings_by_group
-from gpudiff.expression.screen.schedule import Schedule, Tally, finish
+from gpudiff.expression.screen.schedule import Schedule, Tally, called, finish
 from gpudiff.expression.screen.stints import cut
 from gpudiff.expression.screen.survey import NOTES, Columns, survey
+from gpudiff.expression.screen.tails import estimate_pvalues
 from gpudiff.expression.tables import COLUMNS, DOMINATED, ENUMERATE_UP_TO, SOURCES, Settings
+from gpudiff.expression.tail import with_far_tails
 from gpudiff.study import Study
 from gpudiff.study.contrasts import Contrast, Family
 from gpudiff.study.design import REST, Codes
@@ -68,7 +70,7 @@ def run_screen(family: Family, settings: Settings, run: Run) -> pd.DataFrame | N
         return None
     screen = Screen.plan(study, groups, settings.statistic, settings.seed)
     shape = len(study.matrix.features), len(groups)
-    n_tests = math.prod(shape)
+    n_tests = screen.n_tests
     advice = "Test fewer features, or choose some groups with compare."
     check_fits(_BYTES_PER_TEST * n_tests, f"A table of {n_tests:,} tests", advice)
     schedule = Schedule(settings.permutations, settings.alpha, _tests_in_run(run) or n_tests)
@@ -83,7 +85,7 @@ def run_screen(family: Family, settings: Settings, run: Run) -> pd.DataFrame | N
             benjamini_hochberg, 0, found["pvalue"].reshape(shape)
         ).ravel(),
         "note": categorical(found["note"], NOTES),
-        "pvalue_from": categorical(-np.isnan(found["pvalue"]).view(np.int8), SOURCES.categories),
+        "pvalue_from": categorical(found["pvalue_from"], SOURCES.categories),
     }
     return pd.DataFrame({x: columns[x] for x in ["group", *COLUMNS] if x in columns}, copy=False)
 
@@ -116,7 +118,9 @@ def _test(screen: Screen, schedule: Schedule, runtime: Runtime) -> Columns:
     n_groups, capacity = len(screen.groups), runtime.workers.capacity
     effort = _TYPICAL_PERMUTATIONS if schedule.fixed is None else schedule.fixed
     steps = screen.stored * screen.pool_shares.sum() * effort
-    blocks = cut(np.maximum(screen.reading(capacity), steps / capacity.steps))
+    blocks = cut(
+        np.maximum(screen.reading(capacity, np.arange(len(steps))), steps / capacity.steps)
+    )
     spans = [slice(block.start * n_groups, block.stop * n_groups) for block in blocks]
     tasks = (
         (tests, screen.carry(np.arange(block.start, block.stop)), schedule)
@@ -126,18 +130,28 @@ def _test(screen: Screen, schedule: Schedule, runtime: Runtime) -> Columns:
     still_open = []
     parts = runtime.map(survey, screen.shared, tasks, "Scoring features", len(blocks))
     for tests, part in zip(spans, parts, strict=True):
-        numbers = np.arange(tests.start, tests.stop)
-        enough = np.full(len(numbers), schedule.enough)
-        tally = Tally(numbers, part.pop("exceedances"), part["permutations"], enough)
-        still_open.append(tally.open_rows(schedule))
+        exceedances, permutations = part.pop("exceedances"), part["permutations"]
+        first, enough, *_ = schedule.precision
+        ended = (exceedances == enough) & (permutations > first)
+        tally = Tally(np.arange(tests.start, tests.stop), exceedances, permutations, ended)
+        still_open.append(tally.still_open(schedule))
         for name, values in (part | {"pvalue": tally.pvalues()}).items():
             if name not in columns:
                 columns[name] = np.empty(spans[-1].stop, _dtype(name, values, schedule.n_tests))
             columns[name][tests] = values
-    tally = Tally(*np.hstack(still_open))
-    finish(screen, schedule, runtime, tally)
-    columns["pvalue"][tally.tests] = tally.pvalues()
+    n_tested = np.count_nonzero(columns["permutations"].reshape(-1, n_groups), axis=0)
+    finish(screen, schedule, runtime, tally := Tally.joined(still_open), n_tested)
+    pvalues = tally.pvalues()
+    columns["pvalue"][tally.tests], estimated = with_far_tails(
+        lambda which: estimate_pvalues(screen, tally.tests[which], runtime),
+        pvalues,
+        tally.exceedances,
+        tally.permutations,
+        called(pvalues, schedule.alpha / max(1, n_tested.sum())),
+    )
     columns["permutations"][tally.tests] = tally.permutations
+    columns["pvalue_from"] = -np.isnan(columns["pvalue"]).view(np.int8)
+    columns["pvalue_from"][tally.tests[estimated]] = SOURCES.categories.get_loc("estimated")
     return columns
 
 

@@ -72,7 +72,7 @@ def test_zeros_show_the_depth_of_cells_whatever_was_done_to_them(form):
         analyse(BEYOND_RECOVERY[form](x), groups, unit=np.arange(600) // 30)
 
 
-@pytest.mark.parametrize("form", [lambda x: x, lambda x: log2(cpm(x)), blurred, sparse.csr_array])
+@pytest.mark.parametrize("form", [lambda x: x, log2, blurred, sparse.csr_array])
 def test_a_raised_share_of_the_features_is_not_depth(form):
     x, groups = counts(1, n=300, raised=90, fold=4)
     x.iloc[90:, 300:] = x.iloc[90:, :300].to_numpy()  # So depth cannot differ by chance.
@@ -86,6 +86,15 @@ def test_a_few_features_may_all_rise_but_not_silently(n, said):
     x, groups = counts(3, bulk=True, n=20, features=n)
     result = analyse(x, groups)
     assert (len(called(result)), kinds(result)) == (n, said)
+
+
+@pytest.mark.parametrize(("fold", "adjusted"), [(1.5, False), (10, True)])
+def test_totals_that_a_few_features_fill_are_corrected(fold, adjusted):
+    x, groups = counts(1, n=300, raised=30, fold=fold)
+    x.iloc[30:, 300:] = x.iloc[30:, :300].to_numpy()
+    result = analyse(log2(cpm(x)), groups)
+    assert any("fill more of one group's totals" in note for note in result.notes) == adjusted
+    assert (called(result) >= 30).sum() <= 3
 
 
 def shifted(rising, n=100):

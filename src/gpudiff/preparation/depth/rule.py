@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
+from gpudiff._core.fdr import Floats
 from gpudiff.preparation.depth.classes import alike, classes_of, gaps_beyond_chance
 from gpudiff.preparation.depth.estimate import NegativeCountError, estimate_depths
 from gpudiff.preparation.depth.reading import Reading
@@ -16,7 +18,8 @@ from gpudiff.preparation.depth.recognition import Glimpse
 from gpudiff.study import Design
 from gpudiff.study.design import Codes
 
-Evidence = Literal["counts", "detections", "values"]
+Evidence = Literal["counts", "shares", "detections", "values"]
+"""What moved: counts, counts as the user scaled them, the non-zeros, or unknown values."""
 
 _MOST = 2 / 3
 _NEARLY_ALL = 0.9
@@ -58,31 +61,47 @@ def find_imbalance(seen: Glimpse, design: Design, correlating: bool) -> Imbalanc
     # A sample can lack every feature of the panel, and is then as shallow as any.
     of_samples = np.maximum(depths.of_samples, depths.of_samples[depths.of_samples > 0].min())
     sets, logs = alike(design, classes, of_samples), np.log(of_samples)
-    gaps = gaps_beyond_chance(logs, design, classes, sets)
 
-    n = np.count_nonzero(~np.isnan(depths.deviations), axis=1)
-    agreeing = np.count_nonzero((depths.deviations + gaps[:, None]) * gaps[:, None] > 0, axis=1)
-    enough = depths.deviations.shape[1] >= _FEWEST_TO_BE_SURE
-    sure = enough & (2 * agreeing - n > _SURE * n**0.5)
-    if seen.encoding:
-        moved = agreeing > n * np.where(sure & (np.abs(gaps) > _LARGE_SHIFT), 0.5, _MOST)
-    else:
-        needed = _MOST if seen.has_zeros or reading.detection else _NEARLY_ALL
-        moved = sure & (agreeing > n * needed) & (np.abs(gaps) > _LEAST_SHIFT)
-    if moved.any():
+    def judge(logs: Floats, evidence: Evidence) -> Imbalance | None:
+        gaps = gaps_beyond_chance(logs, design, classes, sets)
+        moved, sure = _most_move(gaps, depths.deviations, evidence, seen.has_zeros)
+        if not moved.any():
+            return None
         # Of two groups, name the deeper.
         worst = int(np.argmax(gaps if len(gaps) == 2 else np.abs(gaps) * moved))
-        evidence: Evidence
-        evidence = "counts" if seen.encoding else "detections" if reading.detection else "values"
-        name = _name(design, classes, worst)
-        return Imbalance(name, float(np.exp(gaps[worst])), evidence, bool((moved & sure).any()))
-    if correlating and seen.encoding and enough:
+        name, ratio = _name(design, classes, worst), float(np.exp(gaps[worst]))
+        return Imbalance(name, ratio, evidence, bool((moved & sure).any()))
+
+    if seen.encoding is None:
+        return judge(logs, "detections" if reading.detection else "values")
+    found = judge(logs, "counts")
+    if found is not None and found.sure:
+        return found
+    if reading.steps is not None and not correlating:
+        return judge(logs + np.log(reading.steps), "shares") or found
+    if correlating and depths.deviations.shape[1] >= _FEWEST_TO_BE_SURE:
         # Depth correlates every pair, the more so in the group where it varies more.
         means = np.bincount(classes, logs) / np.bincount(classes)
         gaps = gaps_beyond_chance(np.abs(logs - means[classes]), design, classes, sets)
         if np.abs(gaps).max() > _LEAST_SHIFT:
             return Imbalance(_name(design, classes, int(np.argmax(gaps))), None, "counts", True)
-    return None
+    return found
+
+
+def _most_move(
+    gaps: Floats, deviations: Floats, evidence: Evidence, has_zeros: bool
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Whether most features follow each class's gap, and whether that is sure."""
+    n = np.count_nonzero(~np.isnan(deviations), axis=1)
+    agreeing = np.count_nonzero((deviations + gaps[:, None]) * gaps[:, None] > 0, axis=1)
+    sure = (deviations.shape[1] >= _FEWEST_TO_BE_SURE) & (2 * agreeing - n > _SURE * n**0.5)
+    large = sure & (np.abs(gaps) > _LARGE_SHIFT)
+    if evidence == "counts":
+        return large | (agreeing > _MOST * n), sure
+    if evidence == "shares":
+        return large & (agreeing > _MOST * n), sure
+    needed = _MOST if has_zeros or evidence == "detections" else _NEARLY_ALL
+    return sure & (np.abs(gaps) > _LEAST_SHIFT) & (agreeing > needed * n), sure
 
 
 def _reading_of(seen: Glimpse) -> Reading | None:

@@ -53,9 +53,10 @@ _WAIVER = Wording(
 )
 _RESCALED = Wording(
     "depth_adjusted",
-    "Sequencing depth differs between the groups: {evidence}. {remedy} Values were scaled to one "
-    "depth, in their own units.{waiver}",
+    "{cause}: {evidence}. {remedy} Values were scaled to one depth, in their own units.{waiver}",
 )
+_DEPTH_DIFFERS = "Sequencing depth differs between the groups"
+_TOTALS_DIFFER = "Some features fill more of one group's totals, which acts like sequencing depth"
 _REFUSAL = (
     "Most features move together, as they do when sequencing depth differs: {evidence}. That would "
     "make every feature look different. Give the raw counts with %s{other_cure}. If the shift is "
@@ -79,6 +80,7 @@ _ALL_FEATURES = Wording(
 )
 _VERBS = {
     "counts": ("has", "many reads"),
+    "shares": ("is", "high"),
     "detections": ("is detected", "often"),
     "values": ("is", "high"),
 }
@@ -91,7 +93,8 @@ def thinned(share: float, roughly: bool) -> Note:
 
 
 def adjusted(found: Imbalance, remedy: str) -> Note:
-    return _RESCALED(evidence=_evidence(found), remedy=remedy, waiver=_WAIVER())
+    cause = _TOTALS_DIFFER if found.evidence == "shares" else _DEPTH_DIFFERS
+    return _RESCALED(cause=cause, evidence=_evidence(found), remedy=remedy, waiver=_WAIVER())
 
 
 def refused(found: Imbalance) -> Note:

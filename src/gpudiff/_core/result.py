@@ -20,7 +20,7 @@ from gpudiff.study.design import REST
 from gpudiff.study.kept import Checksums, only_compared
 from gpudiff.study.repeats import Repeats
 
-_GROUPS_NAMED = 8
+_GROUPS_NAMED = 8  # More would not fit on a line.
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -94,7 +94,8 @@ class Result:
                 return self.distinct._part(contrast).with_given_names(self._repeats)
         if not contrasts:
             raise InputError("This result has no parts: it was run without reference or by.")
-        listed = "; ".join(map(str, contrasts[:5])) + "; ..." * (len(contrasts) > 5)
+        listed = "; ".join(map(str, contrasts[:_GROUPS_NAMED]))
+        listed += "; ..." * (len(contrasts) > _GROUPS_NAMED)
         raise InputError(f"Name one of this result's {len(contrasts):,} parts: {listed}.")
 
     def _part(self, contrast: Contrast) -> Self:

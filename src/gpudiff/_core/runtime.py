@@ -19,7 +19,8 @@ Job = TypeVar("Job")
 Task = TypeVar("Task")
 Part = TypeVar("Part")
 Work = Callable[[Any, Backend, Any], Any]
-_SHRINKS = 4
+_SHRINKS = 4  # Each quarters the blocks. After four, something else is too large.
+_TASKS_AHEAD = 4  # For each worker: enough that none idles behind a slow task.
 
 
 class Workers(Protocol):
@@ -75,7 +76,7 @@ class Runtime:
         with self._bar(label, total) as advance:
             for task in tasks:
                 waiting.append(self.workers.submit(work, job, task))
-                if len(waiting) > 4 * self.workers.count:
+                if len(waiting) > _TASKS_AHEAD * self.workers.count:
                     yield waiting.popleft()()
                     advance()
             while waiting:

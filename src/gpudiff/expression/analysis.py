@@ -15,14 +15,14 @@ from gpudiff._core.memory import check_fits
 from gpudiff._core.notes import Wording
 from gpudiff._core.options import RunOptions, permutation_count
 from gpudiff.backends import Backend
-from gpudiff.errors import InputError, check_choice, counted
+from gpudiff.errors import InputError, check_choice
+from gpudiff.expression.limitations import NO_PERMUTATIONS, limitations
 from gpudiff.expression.long_table import join_tables
-from gpudiff.expression.pooled import NULLS, pooled_notes
+from gpudiff.expression.pooled import NULLS
 from gpudiff.expression.result import ExpressionResult
-from gpudiff.expression.scan import Scan
 from gpudiff.expression.screen import table as screen
 from gpudiff.expression.statistics import STATISTICS
-from gpudiff.expression.tables import DOMINATED, Pairwise, Settings, best_first, make_tables
+from gpudiff.expression.tables import Pairwise, Settings, best_first, make_tables
 from gpudiff.study import Inputs, Study
 from gpudiff.study.contrasts import Contrast, Family
 
@@ -42,16 +42,9 @@ _PAIRS_POOLED = Wording(
     "The tables of {n:#pair} of groups use a null pooled over features, since a pair has too few "
     "labellings. It assumes that the features' moderated variance ratios share a null.",
 )
-_DOMINATED = Wording(
-    "dominated",
-    "In {n:#feature}, one extreme value makes up most of the null and can hide a difference. "
-    "Their notes say so. Logs of skewed values, or a rank statistic such as cvm, would help.",
-)
-_NO_PERMUTATIONS = Wording(
-    "no_permutations",
-    "With permutations=0 there are no p-values, so nothing can be called.",
-    page="Without permutations there are no p-values, so nothing can be called.",
-)
+_NARROWEST_BIN = 1e-100  # A narrower one could overflow the number of bins.
+_BYTES_PER_ROW = 300  # Of a table, with the copies that sorting makes.
+_BYTES_PER_SCORE = 64  # Of a feature's null, where all of it is kept for its median.
 
 
 def differential_expression(
@@ -167,7 +160,7 @@ def differential_expression(
     if null == "pooled" and fdr == "median":
         raise InputError(_MEDIAN_NEEDS_OWN())
     if bin_width is not None and not (
-        isinstance(bin_width, Real) and 1e-100 < bin_width < math.inf
+        isinstance(bin_width, Real) and _NARROWEST_BIN < bin_width < math.inf
     ):
         raise InputError(f"bin_width must be a positive number, not {bin_width!r}.")
     bin_width = None if bin_width is None else float(bin_width)
@@ -206,12 +199,13 @@ class ExpressionAnalysis(Analysis[tuple[pd.DataFrame, Pairwise], ExpressionResul
         scan = settings.scan(study)
         n_tables = len(scan.model.groups)
         check_fits(
-            300 * n_tables * len(study.matrix.features) + 64 * settings.schedule.median_over,
+            _BYTES_PER_ROW * n_tables * len(study.matrix.features)
+            + _BYTES_PER_SCORE * settings.schedule.median_over,
             "The result",
             "Compare fewer groups or features, or ask for fewer permutations.",
         )
         table, pairwise = make_tables(scan, settings, run.runtime)
-        run.note(contrast, *_limitations(table, scan, settings))
+        run.note(contrast, *limitations(table, scan, settings))
         n_pooled = sum((x["pvalue_from"] == "pooled").any() for x in pairwise.values())
         if n_pooled and not scan.pooled:
             run.note(contrast, _PAIRS_POOLED(n=n_pooled))
@@ -224,7 +218,7 @@ class ExpressionAnalysis(Analysis[tuple[pd.DataFrame, Pairwise], ExpressionResul
             return super().run_family(family, run)
         table = screen.run_screen(family, self.settings, run)
         if self.settings.permutations == 0:
-            run.note(Contrast(family.subset), _NO_PERMUTATIONS())
+            run.note(Contrast(family.subset), NO_PERMUTATIONS())
         return {} if table is None else {Contrast(family.subset): (table, Pairwise())}
 
     def join(
@@ -249,37 +243,3 @@ class ExpressionAnalysis(Analysis[tuple[pd.DataFrame, Pairwise], ExpressionResul
         return ExpressionResult(
             table, n_significant, pairwise=pairwise, _settings=settings, **run.shared_fields()
         )
-
-
-def _limitations(table: pd.DataFrame, scan: Scan, settings: Settings) -> list[str]:
-    """Say what was not tested, and when finding nothing says little."""
-    reasons = table["note"][table["score"].isna()].value_counts()
-    notes = [f"Did not test {counted(n, 'feature')}: {reason}." for reason, n in reasons.items()]
-    if n_dominated := int((table["note"] == DOMINATED).sum()):
-        notes.append(_DOMINATED(n=n_dominated))
-    n_tested, alpha, count = len(table) - reasons.sum(), settings.alpha, settings.permutations
-    if count == 0:
-        return [*notes, _NO_PERMUTATIONS()]
-    if scan.pooled:
-        return notes + pooled_notes(table, scan.model, settings.null, alpha)
-    smallest = scan.model.smallest_pvalue
-    cause, remedy = (
-        f"This design has only {scan.model.slots.ways:,.0f} labellings",
-        "samples or units",
-    )
-    if count is not None and count < scan.model.slots.ways and 1 / (count + 1) > smallest:
-        smallest = 1 / (count + 1)
-        cause, remedy = f"There were only {counted(count, 'permutation')}", "permutations"
-    if settings.fdr == "median" or smallest * n_tested <= alpha or (table["qvalue"] <= alpha).any():
-        return notes
-    needed = math.ceil(smallest * n_tested / alpha)
-    effect = (
-        f"the test cannot reach alpha = {alpha:g}"
-        if smallest > alpha
-        else f"the test cannot reach alpha = {alpha:g} unless {needed:,} features share that value"
-    )
-    return [
-        *notes,
-        f"{cause}, so the smallest possible p-value is {smallest:.2g} and {effect}. "
-        f"No call does not mean no difference: more {remedy} are needed.",
-    ]

@@ -27,6 +27,9 @@ UNTESTED = (
 )
 # Weights that keep less of their sum of squares than this are rounding noise.
 CONFOUNDED_SHARE = 1e-9
+# A float32 score's relative error grows with its walk, until the running sums restart.
+_ROUNDING_PER_SAMPLE, _TOLERANCES = 1e-7, (2e-6, 5e-4)
+_NO_DIFFERENCE = 1e-12  # A real score that is only rounding must tie with a permuted 0.
 
 
 class Block:
@@ -88,9 +91,11 @@ class Block:
         constant = to_host(rows.values[:, 0] == rows.lowest[:, 0])
         self.untested = np.select([too_few, constant, self.observed < 0], [2, 1, 3])
         """Why each feature cannot be tested, as a place in `UNTESTED`."""
-        self.tolerance = float(np.clip(1e-7 * len(model.labels), 2e-6, 5e-4))
+        self.tolerance = float(np.clip(_ROUNDING_PER_SAMPLE * len(model.labels), *_TOLERANCES))
         """A permuted score that ties with the real one must count, despite float32."""
-        thresholds = np.where(self.untested, np.inf, self.observed * (1 - self.tolerance) - 1e-12)
+        thresholds = np.where(
+            self.untested, np.inf, self.observed * (1 - self.tolerance) - _NO_DIFFERENCE
+        )
         self.thresholds = backend.asarray(thresholds, xp.float32)
         self._features = xp.arange(len(features), dtype=xp.int64)
 

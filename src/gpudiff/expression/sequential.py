@@ -26,10 +26,12 @@ from gpudiff.expression.tail import estimate_pvalues, with_far_tails
 from gpudiff.study.matrix import Indices, Matrix
 
 ENOUGH_EXCEEDANCES = 20
+"""These give a p-value to about 22%."""
 SAFETY = 10
 """A feature is safely called once its q-value is this many times smaller than alpha."""
-_FIRST_CHECKPOINT = 128
-_SURVEY_CHECKPOINT = 1024
+_FIRST_CHECKPOINT = 128  # Five null features in six retire here.
+_SURVEY_CHECKPOINT = 1024  # One null feature in 50 outlasts these, and must be read again.
+_WHOLE_BATCH = 256  # A multiple of this many permutations leaves no device's lane idle.
 _LABEL_COST = 8  # Labelling a sample takes about as long as this many steps of a walk.
 # A feature that draws its own labels takes about this many steps for each of its non-zeros.
 _OWN_DRAW_COST = 3
@@ -196,7 +198,7 @@ def _permute(
         if scan.by_unit:
             steps = (len(block) * scan.effort + 1) * KNOTS * len(scan.model.slots.labels)
         size = min(workers.capacity.steps // steps, count // math.ceil(workers.count / len(blocks)))
-        size = math.ceil(max(size, 1) / 256) * 256
+        size = math.ceil(max(size, 1) / _WHOLE_BATCH) * _WHOLE_BATCH
         rounds.append(range(permutations.start, permutations.stop, size))
     scan.study.matrix.expect(features)
     tasks = (

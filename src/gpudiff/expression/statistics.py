@@ -74,8 +74,10 @@ def _cramer_von_mises(xp: Namespace, totals: Sequence[Array], squares: Array) ->
     return totals[0] / squares
 
 
-_QUANTILE_STEPS = 2**16
-_OMNIBUS_WEIGHTS = (1, 1, 0.5, 0.5)
+_QUANTILE_STEPS = 2**16  # A table this fine puts a score within 0.1% of its definition.
+_OMNIBUS_WEIGHTS = (1, 1, 0.5, 0.5)  # Shifts and spreads are commoner than mixtures.
+_RIDGE = 1e-9
+_BIN_EDGE = 1e-7  # R's histograms put a value this near to an edge in the lower bin.
 
 
 @cache
@@ -100,7 +102,7 @@ def _orthonormal_drops(rows: Ordered) -> Array:
     means = rows.masses[:, None, :] @ functions
     covariance = weighted @ functions - means.mT @ means
     # With few distinct values the functions are dependent, and the ridge silences the extra ones.
-    lower = xp.linalg.cholesky(zero_missing(covariance) + 1e-9 * xp.eye(4, dtype=xp.float64))
+    lower = xp.linalg.cholesky(zero_missing(covariance) + _RIDGE * xp.eye(4, dtype=xp.float64))
     weights = xp.sqrt(xp.asarray(_OMNIBUS_WEIGHTS, dtype=xp.float64))
     return rows.drops(functions) @ (xp.linalg.inv(lower).mT * weights)
 
@@ -148,5 +150,5 @@ STATISTICS = {
 def binned(rows: Ordered, width: float) -> Ordered:
     """Move each value to its bin of the paper's histogram, which starts at floor(minimum)."""
     xp = rows.xp
-    bins = xp.maximum(xp.ceil((rows.values - xp.floor(rows.lowest)) / width - 1e-7), 1.0)
+    bins = xp.maximum(xp.ceil((rows.values - xp.floor(rows.lowest)) / width - _BIN_EDGE), 1.0)
     return replace(rows, values=bins * width)

@@ -26,7 +26,10 @@ COLUMNS = [
 SOURCES = pd.CategoricalDtype(["counted", "estimated", "pooled"])
 DOMINATED = "one extreme value makes up most of its null"
 ENUMERATE_UP_TO = 20_000
-_MEDIAN_OVER = 100
+"""Covers 8 against 8, and costs about what a true feature's random permutations would."""
+_MEDIAN_OVER = 100  # The permutations that give `null_median`, as in the R package.
+_MEDIAN_FDR_PERMUTATIONS = 1000  # That estimate rests on the medians alone, so they get more.
+_THRESHOLDS_PER_BIN = 1000  # The R package's grid of thresholds.
 
 
 class Pairwise(dict[tuple[Hashable, Hashable], pd.DataFrame]):
@@ -63,7 +66,7 @@ class Settings:
     def schedule(self) -> Schedule:
         if self.fdr == "bh":
             return Schedule(self.permutations, _MEDIAN_OVER, self.alpha)
-        count = 1000 if self.permutations is None else self.permutations
+        count = _MEDIAN_FDR_PERMUTATIONS if self.permutations is None else self.permutations
         return Schedule(count, count, self.alpha)
 
     def scan(self, study: Study) -> Scan:
@@ -107,7 +110,11 @@ def make_tables(scan: Scan, settings: Settings, runtime: Runtime) -> tuple[pd.Da
     if settings.fdr == "bh" or settings.permutations == 0:
         table["qvalue"] = benjamini_hochberg(table["pvalue"].to_numpy())
     else:
-        step = settings.bin_width / 1000 if settings.bin_width and scan.statistic == "emd" else None
+        step = (
+            settings.bin_width / _THRESHOLDS_PER_BIN
+            if settings.bin_width and scan.statistic == "emd"
+            else None
+        )
         scores, medians = table["score"].to_numpy(), table["null_median"].to_numpy()
         table["qvalue"] = median_qvalues(scores, medians, step)
     return table[[column for column in (*COLUMNS, "ratio") if column in table]], pairwise
@@ -117,7 +124,7 @@ def best_first(table: pd.DataFrame, scan: Scan) -> pd.DataFrame:
     """Sort by p-value, then by score over null median, or by the pooled null's ratio."""
     strength = table["score"]
     # Among a handful of donors, the null median is itself mostly the effect.
-    few_units = scan.study.design.units is not None and table["permutations"].max() < 100
+    few_units = scan.study.design.units is not None and table["permutations"].max() < _MEDIAN_OVER
     if table["permutations"].any() and not few_units:
         strength = strength / table["null_median"]
     if "ratio" in table:

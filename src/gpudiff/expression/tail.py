@@ -29,6 +29,7 @@ _ANCHOR = 32
 ANCHORING_PERMUTATIONS = 1024
 # An exponent this far above another adds under 1% to its probability.
 _NEGLIGIBLE = 5.0
+_PARALLEL = 0.999  # Sums with this cosine have the same tail, so one search serves.
 _FEW_EXCEEDANCES = 5  # With fewer, a count is rougher than the estimate of the tail.
 _UNLIKELY = 1e-4  # A count that would be this rare, were an estimate true, refutes it.
 
@@ -151,4 +152,4 @@ def _shifts(observed: Observed) -> tuple[Array, Array]:
 def _parallel(first: Sum, second: Sum) -> Array:
     xp = array_namespace(first.values)
     squares = xp.vecdot(first.values, first.values) * xp.vecdot(second.values, second.values)
-    return xp.vecdot(first.values, second.values) > 0.999 * xp.sqrt(squares)
+    return xp.vecdot(first.values, second.values) > _PARALLEL * xp.sqrt(squares)

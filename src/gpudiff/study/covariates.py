@@ -12,10 +12,8 @@ CONFOUNDED = (
     "The covariates determine the group, so the two are confounded and nothing is left to "
     "permute. Remove the covariate that follows the group."
 )
-
-
-_MOST_CODES = 20
-_SAMPLES_PER_CODE = 4
+# With more numbers, or fewer samples to each, categories would cost too many degrees of freedom.
+_MOST_CODES, _SAMPLES_PER_CODE = 20, 4
 
 
 def encode_covariates(covariates: pd.DataFrame) -> tuple[NDArray[np.float64] | None, list[str]]:

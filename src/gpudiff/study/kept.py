@@ -17,6 +17,7 @@ from gpudiff.study.opening import Study
 Families = dict[Hashable, Family]
 # A copy of the compared samples waits until the result is pickled if it would take more than this.
 _SHARE_OF_MEMORY = 0.25
+_SMALL_COPY = 2**24  # Too few bytes to be worth asking how many are free.
 
 GONE = (
     "This result no longer has its values: they were on disk, and the file is closed or the "
@@ -53,7 +54,11 @@ def _cutter(matrix: Matrix, storing: bool) -> Callable[[Matrix], Matrix] | None:
     axis = 0 if matrix.transposed else 1
     if len(columns) < source.shape[axis]:
         n_bytes = 2 * source.data.nbytes if is_sparse(source) else source.nbytes
-        if not storing and n_bytes > 2**24 and n_bytes > _SHARE_OF_MEMORY * available_memory():
+        if (
+            not storing
+            and n_bytes > _SMALL_COPY
+            and n_bytes > _SHARE_OF_MEMORY * available_memory()
+        ):
             return None
         source = source[:, columns] if axis else source[columns]
     if source is matrix.source:

@@ -8,11 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gpudiff._core.arrays import Array, take_rows
+from gpudiff._core.arrays import take_rows
 from gpudiff._core.memory import check_fits
 from gpudiff.backends import Backend
-from gpudiff.backends.shuffle import labellings
-from gpudiff.backends.weights import Weighing, weigh
+from gpudiff.backends.weights import Weighing
 from gpudiff.errors import InputError
 from gpudiff.study.covariates import CONFOUNDED, adjusting_covariates, centre_within
 from gpudiff.study.design import Codes, Design
@@ -128,18 +127,6 @@ class Model:
             xp.astype(basis, xp.float32),
             xp.ones(numbers.shape[:2], dtype=xp.float32),
         )
-
-    def permuted_weights(
-        self, seed: int, limit: int, permutations: slice, backend: Backend
-    ) -> Array:
-        """Return (contrasts, samples, permutations) weights of unit length, over every sample."""
-        xp, patterns = backend.xp, self.patterns(None)
-        regression = Regression(self.nuisance, None, backend)
-        weighing = self.weighing(patterns, regression, seed, limit, backend)
-        labels = labellings(weighing.shuffle, permutations)
-        each = (weigh(weighing, labels, contrast) for contrast in range(len(self.groups)))
-        weights = xp.concat([x / xp.sqrt(squares)[:, None, :] for x, squares in each])
-        return xp.take(weights, backend.asarray(patterns.rows[0]), axis=1)
 
 
 def merge_levels(values: NDArray[np.float64], most: int) -> Codes:

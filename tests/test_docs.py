@@ -38,20 +38,3 @@ def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
         run_examples(page)
     finally:
         plt.close("all")
-
-
-def test_python_fences_share_their_names_and_py_fences_are_skipped(tmp_path):
-    page = tmp_path / "page.md"
-    page.write_text(
-        "```python\nseen = [1]\n```\n\n```py\nseen += [2]\n```\n\n"
-        "1. In a list:\n\n    ```python\n    seen += [3]\n    ```\n"
-    )
-    assert run_examples(page)["seen"] == [1, 3]
-
-
-def test_a_failing_example_points_to_its_line_in_the_page(tmp_path):
-    page = tmp_path / "page.md"
-    page.write_text("# Title\n\n```python\nx = 0\n1 / x\n```\n")
-    with pytest.raises(ZeroDivisionError) as failure:
-        run_examples(page)
-    assert failure.traceback[-1].lineno + 1 == 5

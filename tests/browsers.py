@@ -12,7 +12,7 @@ from pathlib import Path
 WINDOW = {"width": 1280, "height": 900}
 PAPER_CENTIMETRES = {"A4": (21.0, 29.7), "Letter": (21.59, 27.94)}
 PROGRAMS = {"chromium": ["chromium"], "firefox": ["firefox-esr", "firefox"]}
-_PATIENCE_SECONDS = 30
+_PATIENCE_SECONDS = 120  # Only a failure waits so long, or a machine that is very busy.
 
 
 def program(name):
@@ -43,17 +43,18 @@ class Tab:
             f"[...document.querySelectorAll({json.dumps(selector)})].map(x => x.textContent)"
         )
 
-    def download(self, selector):
-        for old in self.folder.iterdir():
-            old.unlink()
-        self.click(selector)
+    def type(self, selector, text):
+        self._with(
+            selector, text, "x.value = text, x.dispatchEvent(new Event('input', { bubbles: 1 }))"
+        )
 
-        def finished():
-            files = list(self.folder.iterdir())
-            whole = len(files) == 1 and files[0].suffix in (".csv", ".svg", ".png")
-            return whole and files[0].stat().st_size and files[0]
+    def paste(self, selector, text):
+        event = "Object.assign(new Event('paste'), { clipboardData: { getData: () => text } })"
+        self._with(selector, text, f"x.dispatchEvent({event})")
 
-        return self.until(finished)
+    def _with(self, selector, text, action):
+        arguments = f"document.querySelector({json.dumps(selector)}), {json.dumps(text)}"
+        self.run(f"((x, text) => ({action}))({arguments})")
 
 
 class Chromium(Tab):
@@ -68,6 +69,7 @@ class Chromium(Tab):
 
     def __init__(self, page, folder):
         self.page, self.folder, self._faults = page, folder, []
+        page.set_default_timeout(1000 * _PATIENCE_SECONDS)
         page.on("pageerror", lambda error: self._faults.append(str(error)))
         page.on("console", lambda message: self._faults.append(message.text))
         page.on("requestfailed", lambda request: self._faults.append(request.url))
@@ -88,9 +90,6 @@ class Chromium(Tab):
     def click(self, selector):
         # Forced, because Plotly lays a transparent sheet over its points to take the click.
         self.page.locator(selector).first.click(force=True)
-
-    def type(self, selector, text):
-        self.page.fill(selector, text)
 
     def select(self, selector, label):
         self.page.select_option(selector, label=label)
@@ -127,6 +126,7 @@ class Firefox(Tab):
         )
         try:
             driver.start_session()
+            driver.timeout.script = _PATIENCE_SECONDS
             driver.set_window_rect(**WINDOW)
             yield (tab := cls(driver, downloads))
             del tab.driver
@@ -158,10 +158,17 @@ class Firefox(Tab):
         mouse = self.driver.actions.sequence("pointer", "mouse", {"pointerType": "mouse"})
         mouse.pointer_move(0, 0, origin=target).pause(60).click().perform()
 
-    def type(self, selector, text):
-        box = self._find(selector)
-        box.clear()
-        box.send_keys(text)
+    def download(self, selector):
+        for old in self.folder.iterdir():
+            old.unlink()
+        self.click(selector)
+
+        def finished():
+            files = list(self.folder.iterdir())
+            whole = len(files) == 1 and files[0].suffix in (".csv", ".svg", ".png")
+            return whole and files[0].stat().st_size and files[0]
+
+        return self.until(finished)
 
     def select(self, selector, label):
         options = self.driver.find_elements("css selector", f"{selector} option")

@@ -216,7 +216,7 @@ def test_a_sparse_features_zeros_are_drawn_apart_from_its_other_values(ax):
     assert_allclose([bar.get_height() for bar in ax.child_axes[0].patches], [0.6, 0.2])
     for line, rest in zip(ax.lines[::2], (x[0, 30:50], x[0, 60:]), strict=True):
         at, density = line.get_data()
-        assert np.trapezoid(density * at, at) == pytest.approx(rest.mean(), rel=0.02)
+        assert np.trapezoid(density * at, at) == pytest.approx(rest.sum() / 50, rel=0.02)
 
 
 def test_pearsons_line_is_the_least_squares_line(ax):
@@ -236,6 +236,13 @@ def test_an_outlier_tilts_the_line_no_more_than_it_moves_spearmans_r(ax):
     assert slope * stats.iqr(x) / stats.iqr(y) == pytest.approx(r, abs=1e-4)
 
 
+def test_a_line_stays_within_its_groups_values(ax):
+    data = DATA.copy()
+    data.loc["g0", "s60"] = 50
+    plots.pair_scatter(gpudiff.differential_correlation(data[:8], GROUPS), "g0", "g5", ax=ax)
+    assert ax.lines[3].get_ydata().min() == pytest.approx(CASE.loc["g5"].min())
+
+
 def test_a_volcano_places_every_feature_and_names_the_leaders_apart(ax):
     result = examples.genes()
     rest, calls = plots.volcano(result, 6, ax=ax).lines[:2]
@@ -246,6 +253,11 @@ def test_a_volcano_places_every_feature_and_names_the_leaders_apart(ax):
     ax.figure.draw_without_rendering()
     boxes = [Text.get_window_extent(text) for text in ax.texts]
     assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+
+
+def test_a_long_tables_volcano_names_each_feature_once(ax):
+    plots.volcano(examples.screen(reference="rest"), 8, ax=ax)
+    assert sorted(text.get_text() for text in ax.texts) == [f"g{i}" for i in range(8)]
 
 
 def test_a_volcano_of_pairs_shows_the_change_in_correlation(ax):

@@ -1,7 +1,9 @@
 """The pages as their reader uses them, in each browser that is installed."""
 
 import json
+import re
 from functools import cache
+from itertools import compress
 from xml.etree import ElementTree
 
 import browsers
@@ -39,6 +41,12 @@ def result_of(name):
         return gpudiff.differential_correlation(DATA, GROUPS, top=2)
     if name == "modules":
         return gpudiff.differential_modules(DATA, GROUPS, permutations=100)
+    if name == "wide":
+        data, sheet = examples.tissues()
+        data = data.clip(0).mask(data < -2).rename("LILRB1_ENSG00000104972_{}".format)
+        return gpudiff.differential_expression(
+            data, sheet["treatment"], reference="control", by=sheet["tissue"]
+        )
     return getattr(examples, name)()
 
 
@@ -107,7 +115,9 @@ def test_any_row_draws_its_own_values(visit):
 
     search(tab, "g11")
     tab.select("#chosen select", "Densities")
-    assert traces(tab, "chosen")[-1]["y"] == [0.75, 0.25]
+    *curves, zeros = traces(tab, "chosen")
+    assert zeros["y"] == [0.75, 0.25]
+    assert_allclose([np.trapezoid(x["y"], x["x"]) for x in curves], [0.25, 0.75], atol=0.08)
 
 
 def test_the_volcano_and_the_table_follow_each_other(visit):
@@ -140,6 +150,10 @@ def test_filters_sorting_and_search(visit):
     assert column(tab, "feature")[0] == "g10"
     tab.click(f"{MAIN} [type=checkbox]")
     assert tab.texts(f"{MAIN} [role=status]")[0].endswith(f"of {result.n_significant}")
+    tab.select(f"{MAIN} [name=direction]", "higher")
+    higher = result.table.query("qvalue <= 0.05 and mean_difference > 0")
+    assert sorted(column(tab, "feature")) == sorted(higher["feature"])
+    tab.select(f"{MAIN} [name=direction]", "Any direction")
     tab.select(f"{MAIN} [name=change]", "spread")
     assert column(tab, "feature") == ["g10"]
     assert search(tab, result.table["feature"][40]) == "Matching rows hidden by the filters: 1."
@@ -153,6 +167,9 @@ def test_filters_sorting_and_search(visit):
     messages = search(tab, "G20, g21 g22; xist TP53")
     assert sorted(column(tab, "feature")) == ["g20", "g21", "g22"]
     assert "xist: removed before the analysis: too few reads. TP53: no such name" in messages
+    tab.type(f"{MAIN} [type=search]", "")
+    tab.paste(f"{MAIN} [type=search]", f"g20\r\n{NAMES[0]}\r\n")
+    assert set(column(tab, "feature")) == {"g20", NAMES[0]}
     search(tab, "g12")
     assert tab.texts("#chosen figcaption .text")[0].startswith("Not tested")
 
@@ -170,7 +187,7 @@ def test_the_filtered_table_is_saved_as_gpudiff_would_write_it(visit, tmp_path):
 def test_every_figure_saves_as_svg_and_at_300_dpi(visit):
     tab = visit("genes")
     assert len(tab.texts("figure .svg")) == len(tab.texts("figure")) == 7
-    for figure, text in ("#chosen", "_<i>case</i> (60)"), ("#plots figure", "EMD score"):
+    for figure, text in ("#chosen", "_<i>case</i> (60)"), ("#plots figure", "p-value"):
         svg = ElementTree.parse(tab.download(f"{figure} .svg")).getroot()
         assert text in [x.strip() for x in svg.itertext()]
         inches = float(svg.get("width").removesuffix("pt")) / (
@@ -182,22 +199,24 @@ def test_every_figure_saves_as_svg_and_at_300_dpi(visit):
             assert len(image.getcolors(2**24)) > 20
 
 
-@pytest.mark.parametrize("paper", ["A4", "Letter"])
-def test_print_keeps_every_column_whole_and_repeats_the_header(visit, paper):
-    tab = visit("screen")
-    row = dict(
-        zip(tab.texts(f"{MAIN} th"), tab.texts(f"{MAIN} tbody tr:first-child td"), strict=True)
-    )
-    pages = pypdfium2.PdfDocument(tab.pdf(paper))
-    within_margins = (x.get_textpage().get_text_bounded(20, 0, x.get_width() - 20) for x in pages)
-    texts = ["".join(text.split()) for text in within_margins]
-    halves = expression.content(result_of("screen"), Sources()).tables["main"].printed
-    assert {*halves[0], *halves[1]} == row.keys()
-    for columns in halves:
-        assert any("".join(row[name] for name in columns) in text for text in texts)
-    with_rows = [text for text in texts if text.count("shamg") > 3]
-    assert len(with_rows) > 2
-    assert all(any("".join(columns) in text for columns in halves) for text in with_rows)
+def test_print_keeps_every_column_whole_and_repeats_the_header(visit):
+    tab = visit("wide")
+    tab.select(f"{MAIN} [name=group]", "drug")
+    header, fields = tab.texts(f"{MAIN} th"), tab.texts(f"{MAIN} tbody tr:first-child td")
+    row = dict(zip(header, fields, strict=True))
+    first, second = expression.content(result_of("wide"), Sources()).tables["main"].printed
+    assert {*first, *second} == row.keys()
+    for paper in browsers.PAPER_CENTIMETRES:
+        pages = pypdfium2.PdfDocument(tab.pdf(paper))
+        inside = (x.get_textpage().get_text_bounded(20, 0, x.get_width() - 20) for x in pages)
+        texts = ["".join(text.split()) for text in inside]
+        for columns in first, second:
+            assert any("".join(row[name] for name in columns) in text for text in texts)
+        rows = [len(re.findall("(liver|kidney)drugLILRB1", text)) for text in texts]
+        with_rows = [*compress(texts, rows)]
+        assert sum(rows) == 2 * 120
+        assert len(with_rows) > 2
+        assert all("".join(first) in text or "".join(second) in text for text in with_rows)
 
 
 def test_a_comparison_filters_the_table_and_rows_draw_their_own_subset(visit):
@@ -261,7 +280,7 @@ def test_a_module_lists_its_members_and_draws_their_correlations(visit):
     tab, result = visit("modules"), result_of("modules")
     choose(tab, 1)
     assert set(tab.texts("#members button")) == set(result.members["M2"])
-    search(tab, NAMES[1])
+    choose(tab, 0, "[data-table=features]")
     assert column(tab, "module") == ["M1"]
     members = tab.texts("#members button")
     assert set(members) == set(result.members["M1"])

@@ -79,14 +79,14 @@ def test_each_row_of_a_long_sparse_table_finds_its_own_samples(reference, monkey
             )
 
 
-def test_past_its_budget_a_page_draws_the_first_rows_and_says_so(monkeypatch):
+def test_past_its_budget_a_page_draws_the_first_rows_and_says_so(monkeypatch, without_pictures):
     monkeypatch.setattr(values, "_MOST_POINTS", 2 * 12 * 10)
     assert "for the first 10 rows, the share of zeros and up to 12 quantiles" in " ".join(
         render(examples.genes()).split()
     )
 
 
-def test_a_feature_left_off_the_page_is_traced_to_the_file(monkeypatch):
+def test_a_feature_left_off_the_page_is_traced_to_the_file(monkeypatch, without_pictures):
     monkeypatch.setattr(expression, "MOST_ROWS", 5)
     result = examples.genes()
     table = expression.content(result, Sources({"table": "genes.tsv"})).tables["main"]
@@ -96,7 +96,7 @@ def test_a_feature_left_off_the_page_is_traced_to_the_file(monkeypatch):
     assert reasons[result.table["feature"][59]].startswith("not significant")
 
 
-def test_of_too_many_pairs_the_largest_hub_keeps_all_of_its_own(monkeypatch):
+def test_of_too_many_pairs_the_largest_hub_keeps_all_of_its_own(monkeypatch, without_pictures):
     result = examples.pairs(top=1)
     hub, n_pairs = result.hubs.loc[0, ["feature", "n_pairs"]]
     monkeypatch.setattr(correlation, "_BEST_PAIRS", 3)

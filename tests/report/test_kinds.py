@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 import gpudiff
 from gpudiff import InputError, plots
-from gpudiff.report import figures, render
+from gpudiff.report import render
 
 DATA, SHEET = examples.tissues()
 TREATMENT, TISSUE = SHEET["treatment"], SHEET["tissue"]
@@ -52,8 +52,7 @@ def test_a_plot_draws_or_says_why_not(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS, ids=", ".join)
-def test_the_headline_gives_the_number_of_calls(kind, monkeypatch):
-    monkeypatch.setattr(figures.Figure, "savefig", lambda *_, **__: None)  # Slow, and drawn above.
+def test_the_headline_gives_the_number_of_calls(kind, without_pictures):
     result = result_of(kind)
     headline = render(result).partition('"headline">')[2].split()[0]
     assert headline == (f"{result.n_significant:,}" if result.n_significant else "No")

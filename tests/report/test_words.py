@@ -5,12 +5,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from markupsafe import Markup
+from scipy import sparse
 
 import gpudiff
 from gpudiff import InputError
 from gpudiff._core.notes import worded
-from gpudiff.report import expression, render, write_report
+from gpudiff.report import correlation, expression, render, write_report
 from gpudiff.report.sources import Sources
+
+pytestmark = pytest.mark.usefixtures("without_pictures")
 
 SETS = {"<u>planted</u>": examples.HOSTILE, "quiet": ["g30", "g31"]}
 
@@ -123,7 +126,7 @@ def test_the_page_names_the_files_columns_donors_and_adjustments():
     design = {"unit": sheet["donor"], "strata": sheet["batch"], "covariates": sheet[["age"]]}
     result = gpudiff.differential_expression(data, sheet["stage"], **design)
     page = render(result, files={"matrix": "/home/someone/counts.tsv", "samples": "sheet.csv"})
-    assert "<title>Differential distributions by stage: 1 vs 2</title>" in page
+    assert "<title>Differential distributions by stage: 1 vs 2 (counts.tsv)</title>" in page
     assert "from counts.tsv, with labels from sheet.csv" in section(page, "findings")
     assert "someone" not in page
     methods = words(re.search('<p class="methods">.*?</p>', page, re.DOTALL)[0])
@@ -162,11 +165,50 @@ def test_a_long_table_lists_what_could_not_be_tested():
         data, sheet["treatment"], reference="control", by=sheet["tissue"]
     )
     page = render(result)
-    assert "by treatment: drug, sham against control, within each tissue</title>" in page
+    assert "by treatment: drug, sham against control, split by tissue</title>" in page
     table = expression.content(result, Sources()).tables["comparisons"].frame
     called = result.part("drug", subset="liver").n_significant
     assert table.iloc[0, :5].tolist() == ["liver", "drug", 20, 60, called]
     assert set(table.query("note != ''")["subset"]) == {"kidney", "skin"}
+
+
+def test_the_findings_count_each_direction_and_kind_of_change():
+    data, groups = examples.study()
+    data.iloc[:3] *= -1
+    data.iloc[8, 60:] *= 8
+    result = gpudiff.differential_expression(data.iloc[:9], groups)
+    up = int((data.iloc[:9, 60:].mean(axis=1) > data.iloc[:9, :60].mean(axis=1)).sum())
+    assert (
+        f"Of the 9 calls, the mean is higher for {up} and lower for {9 - up}, in case against "
+        "control. The distributions differ mainly in location for 8 and in spread for 1."
+    ) in section(render(result), "findings")
+
+
+def test_only_calls_are_given_a_kind_of_change():
+    for analysis, result, column in (
+        (expression, examples.genes(), "spread"),
+        (correlation, examples.pairs(), "kind"),
+    ):
+        table = analysis.content(result, Sources()).tables["main"].frame
+        assert table[column].notna().equals(table["qvalue"] <= 0.05)
+
+
+def test_a_pooled_null_is_named_and_its_calls_are_not_set_against_their_own_permutations():
+    data, groups = examples.study()
+    page = render(gpudiff.differential_expression(data.iloc[:, 57:63], groups[57:63]))
+    assert "pooled over all features" in section(page, "methods")
+    assert "against chance" not in page
+    assert "against chance" in render(examples.genes())
+
+
+def test_the_methods_say_how_counts_were_treated_and_that_cells_were_the_replicates():
+    counts = sparse.csr_array(np.random.default_rng(0).poisson(0.5, (60, 200)))
+    result = gpudiff.differential_expression(
+        counts, [None] * 2 + ["a", "b"] * 99, counts=True, permutations=20
+    )
+    methods = section(render(result), "methods")
+    for fact in "a (99 cells)", "left out 2 cells", "log2(1 + count)", "independent replicates":
+        assert fact in methods
 
 
 @pytest.mark.parametrize(

@@ -225,8 +225,12 @@ def _line(x: Floats, y: Floats, r: float, robust: bool) -> tuple[Floats, Floats]
     low, medians, high = np.quantile([x, y], [0.25, 0.5, 0.75], axis=1)
     # Where most values tie, such as at 0, the quartiles give no spread.
     if robust and (high > low).all():
-        centres, spreads, ends = medians, high - low, np.quantile(x, [0.025, 0.975])
-    return ends, centres[1] + r * spreads[1] / spreads[0] * (ends - centres[0])
+        centres, spreads = medians, high - low
+    if slope := r * spreads[1] / spreads[0]:
+        # It ends where it would leave the range of either feature.
+        reach = centres[0] + (np.array([y.min(), y.max()]) - centres[1]) / slope
+        ends = np.clip(ends, reach.min(), reach.max())
+    return ends, centres[1] + slope * (ends - centres[0])
 
 
 def _best_features(result: CorrelationResult, limit: int) -> pd.DataFrame:

@@ -58,10 +58,10 @@ def densities(
     if (pooled == pooled.round()).all() and np.ptp(pooled) < _MOST_BARS:
         _draw_shares(ax, curves)
     elif pooled.min() == 0 and np.mean(pooled == 0) >= style.SPARSE_ZEROS:
-        _draw_densities(ax, [_Curve(x.name, x.values[x.values != 0], x.look) for x in curves])
+        _draw_densities(ax, curves, [x.values[x.values != 0] for x in curves])
         _draw_zeros(ax, curves)
     else:
-        _draw_densities(ax, curves)
+        _draw_densities(ax, curves, [x.values for x in curves])
     _name_groups(ax, curves)
     return ax
 
@@ -196,26 +196,30 @@ def _draw_zeros(ax: Axes, curves: list[_Curve]) -> None:
 
     bars = style.open_axes(ax.inset_axes((0, 0, _ZEROS_WIDTH, 1)))
     shares = [np.mean(x.values == 0) if len(x.values) else np.nan for x in curves]
-    bars.bar(range(len(curves)), shares, color=[curve.look["color"] for curve in curves])
-    bars.set(ylim=(0, 1), ylabel="Share of zeros", xticks=[(len(curves) - 1) / 2])
+    drawn = bars.bar(range(len(curves)), shares, color=[curve.look["color"] for curve in curves])
+    if len(curves) == 2:  # More would overlap.
+        bars.bar_label(drawn, fmt="{:.0%}", fontsize="x-small")
+    bars.set(ylim=(0, 1.06), ylabel="Share of zeros", xticks=[(len(curves) - 1) / 2])
     bars.set_xticklabels(["0"])
     bars.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _draw_densities(ax: Axes, curves: list[_Curve]) -> None:
-    pooled = np.concatenate([curve.values for curve in curves])
+def _draw_densities(ax: Axes, curves: list[_Curve], drawn: list[Floats]) -> None:
+    """A curve's area is the `drawn` values' share of its group, so a few strays do not tower."""
+    pooled = np.concatenate(drawn)
     span = np.ptp(pooled) or 1
     edges = np.linspace(pooled.min() - 0.2 * span, pooled.max() + 0.2 * span, 401)
     centres = (edges[:-1] + edges[1:]) / 2
     # Smoothing must not suggest negative abundances.
     shown = (edges[1:] >= 0) | (pooled.min() < 0)
-    for curve in curves:
-        density, colour = _smooth(curve.values, edges)[shown], curve.look["color"]
+    for curve, values in zip(curves, drawn, strict=True):
+        share = len(values) / max(1, len(curve.values))
+        density, colour = share * _smooth(values, edges)[shown], curve.look["color"]
         ax.plot(centres[shown], density, **curve.look)
         if len(curves) <= _MOST_FILLED:
             ax.fill_between(centres[shown], density, alpha=0.12, linewidth=0, color=colour)
             if len(pooled) <= _MOST_RUG_MARKS:
-                ax.plot(curve.values, np.zeros(len(curve.values)), "|", ms=12, color=colour)
+                ax.plot(values, np.zeros(len(values)), "|", ms=12, color=colour)
     ax.set_ylim(bottom=0)
 
 

@@ -22,6 +22,8 @@ _EDGE_STYLES = {
     "same": (GREY, "-."),
     "changed": (GREY, "-"),
 }
+_RING_REACH, _LETTER_REACH = 1.15, 0.07
+"""The room that the ring and each letter of its names need, in radii."""
 
 
 def hub_network(
@@ -56,9 +58,9 @@ def hub_network(
     angles = np.linspace(0, 2 * np.pi, len(edges), endpoint=False)
     xs, ys = np.cos(angles), np.sin(angles)
     lines = {}
-    for kind, partner, x, y in zip(
-        edges["kind"], labels(edges["partner"], 16), xs, ys, strict=True
-    ):
+    partners = labels(edges["partner"], 16)
+    reach = _RING_REACH + _LETTER_REACH * max(map(len, partners))
+    for kind, partner, x, y in zip(edges["kind"], partners, xs, ys, strict=True):
         colour, dashes = _EDGE_STYLES[kind]
         (lines[kind],) = ax.plot([0, x], [0, y], color=colour, linestyle=dashes, linewidth=1.2)
         style.name_outward(ax, partner, x, y)
@@ -67,7 +69,7 @@ def hub_network(
     ax.text(0, 0, label(hub, 18), ha="center", va="center", bbox=box)
     shown = "" if len(edges) == n_partners else f", the best {len(edges)} shown"
     ax.set_title(f"Significant partners: {n_partners:,}{shown}", fontsize="medium")
-    ax.set(xlim=(-1.8, 1.8), ylim=(-1.8, 1.8), aspect="equal")
+    ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     ax.set_axis_off()
     style.legend(ax, list(lines.values()), list(lines))
     return ax

@@ -1,7 +1,6 @@
 """The size of every change against the evidence for it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,14 +14,15 @@ from gpudiff.expression import ExpressionResult
 from gpudiff.plots import style
 from gpudiff.plots.expression import difference_name, draw_calls
 from gpudiff.plots.names import axis_title, labels
-from gpudiff.plots.parts import where
 from gpudiff.plots.style import GREY
 
-_LABEL_LETTERS = 16
+_NAMES = "feature", "feature_a", "feature_b", "module"
+_LABEL_LETTERS = 32
 _LETTER_WIDTH, _LINE_HEIGHT = 0.62, 1.45
 """In units of the font's size."""
 _LABEL_POINTS = 8
-_WIDEST_MARGIN = 0.3
+_WIDEST_MARGINS = 0.55
+"""The share of the width that the names on both sides may take."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def volcano(result: Result, top: int = 10, *, ax: Axes | None = None) -> Axes:
         Features are drawn by their difference in means, or slope, and their p-value. Pairs and
         modules are drawn by their change in correlation, and pairs by their score.
     top : int
-        How many significant rows to name.
+        How many calls to name. Of a long table, each name marks its best row.
     ax : Axes, optional
     """
     style.require(result, Result)
@@ -58,8 +58,10 @@ def volcano(result: Result, top: int = 10, *, ax: Axes | None = None) -> Axes:
     ax.set(xlabel=axis_title(at.x_name), ylabel=at.y_name)
     draw_calls(ax, at.x[drawn], at.y[drawn], called[drawn], result.alpha)
     ax.axvline(0, color=GREY, linewidth=0.6, zorder=0)
-    rows = np.flatnonzero(called & drawn)[:top]
-    names = labels((_name(result, table.iloc[row]) for row in rows), 2 * _LABEL_LETTERS)
+    # In a long table, one feature would otherwise take every label.
+    leaders = table.filter(_NAMES).reset_index(drop=True)[called & drawn].drop_duplicates()[:top]
+    rows = leaders.index.to_numpy()
+    names = labels((" & ".join(map(str, row)) for row in leaders.to_numpy(object)), _LABEL_LETTERS)
     _name_points(ax, at.x[rows], at.y[rows], names)
     return ax
 
@@ -81,18 +83,13 @@ def coordinates(result: Result, table: pd.DataFrame) -> Coordinates:
     return Coordinates(x.to_numpy(float), -np.log10(pvalues), x_name, "\N{MINUS SIGN}log10 p-value")
 
 
-def _name(result: Result, row: "pd.Series[Any]") -> str:
-    names = row.filter(["feature", "feature_a", "feature_b", "module"])
-    return " & ".join(map(str, names)) + where(result, row, _LABEL_LETTERS)
-
-
 def _name_points(ax: Axes, x: Floats, y: Floats, names: list[str]) -> None:
     """Stack the names in a margin on their own side, where they cover no point or other name."""
     width, height = np.array(ax.bbox.size) * style.POINTS_PER_INCH / ax.figure.dpi / _LABEL_POINTS
     sides = [np.flatnonzero(x < 0), np.flatnonzero(x >= 0)]
     letters = [max((len(names[i]) + 2 for i in side), default=0) for side in sides]
     wanted = np.array(letters) * _LETTER_WIDTH / width
-    shrink = _WIDEST_MARGIN / max(wanted.max(), _WIDEST_MARGIN)
+    shrink = _WIDEST_MARGINS / max(wanted.sum(), _WIDEST_MARGINS)
     margins = shrink * wanted
     style.widen(ax, *margins)
     bottom, top = ax.get_ylim()

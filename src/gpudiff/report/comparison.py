@@ -10,13 +10,13 @@ from gpudiff._core.result import Result
 from gpudiff.errors import counted
 from gpudiff.plots.names import shorten, shorten_all
 from gpudiff.plots.parts import level_name
-from gpudiff.report.notes import kinds_of, merged_notes
+from gpudiff.report.notes import depth_notes, kinds_of
 from gpudiff.study.design import REST
 
 _NAME_LETTERS, _TITLE_LETTERS = 80, 30
 _GROUPS_IN_TITLE, _MOST_LISTED = 4, 20
 _CELLS_PER_UNIT = 20
-_DEPTH_NOTES = {"counts", "count_residuals", "depth_adjusted"}
+"""Nobody takes so many bulk samples from each donor."""
 _UNIT_NOUNS = "donor", "patient", "subject", "individual", "participant", "animal"
 
 
@@ -77,7 +77,7 @@ class Comparison:
         if column and not self._arguments["trend"]:
             title = f" by {column}{title}"
         if self._arguments["by"]:
-            title += f", within each {self.column('by') or 'subset'}"
+            title += f", split by {self.column('by') or 'subset'}"
         subset = self.result.record.get("subset")
         return title + (f", in {shorten(subset, _TITLE_LETTERS)}" if subset else "")
 
@@ -91,7 +91,7 @@ class Comparison:
     @cached_property
     def unit(self) -> str:
         column = self.column("unit").casefold()
-        return next((noun for noun in _UNIT_NOUNS if column.startswith(noun)), "unit")
+        return next((noun for noun in _UNIT_NOUNS if noun in column), "replicate")
 
     @property
     def total(self) -> str:
@@ -133,7 +133,7 @@ class Comparison:
     @property
     def normalisation(self) -> list[str]:
         """What the analysis did about sequencing depth."""
-        return merged_notes(self.result, _DEPTH_NOTES)
+        return depth_notes(self.result)
 
     @property
     def strata(self) -> str:

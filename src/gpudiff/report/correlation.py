@@ -31,7 +31,9 @@ def content(given: CorrelationResult, sources: Sources) -> overview.Content:
     """Return the page's tables, the variables of its template and the data of its script."""
     result = given.distinct
     hubs, alpha = result.hubs, result.alpha
-    pairs = page_table("pair", _pairs_to_hold(result), alpha)
+    pairs = page_table("pair", _without_chance_kinds(_pairs_to_hold(result), alpha), alpha)
+    kinds = {str(kind): n // 2 for kind, n in hubs.filter(KINDS).sum().items()}
+    unseen = [kind for kind, n in kinds.items() if not n]
     n_held = int((pairs.frame["qvalue"] <= alpha).sum())
     complete = n_held == result.n_significant
     absent = _absent(result, pairs.frame, complete, sources)
@@ -43,7 +45,7 @@ def content(given: CorrelationResult, sources: Sources) -> overview.Content:
     significant = overview.count_by_part(hubs, hubs["n_pairs"] / 2)
     tables: dict[str, PageTable] = {
         "main": replace(pairs, n_rows=result.n_pairs, absent=absent),
-        "hubs": page_table("hub", hubs, alpha, absent=_no_hubs(result, sources)),
+        "hubs": page_table("hub", hubs, alpha, hidden=unseen, absent=_no_hubs(result, sources)),
         "skipped": page_table("feature", result.skipped, alpha),
         "comparisons": overview.comparisons(result, significant=significant),
     }
@@ -53,8 +55,8 @@ def content(given: CorrelationResult, sources: Sources) -> overview.Content:
         "has_qvalues": result.record["permutations"] > 0
         or result.record["arguments"]["fdr"] == "posterior",
         "best": pairs.frame.head(1).to_dict("records"),
-        "best_hubs": hubs.head(3).to_dict("records"),
-        "kinds": {kind: n // 2 for kind, n in hubs.filter(KINDS).sum().items() if n},
+        "best_hubs": overview.leaders(hubs, "feature"),
+        "kinds": {kind: n for kind, n in kinds.items() if n},
         "n_held": n_held,
         "other_pairs": _where_the_rest_are(complete, sources),
         "pictures": {plot.__name__: draw(plot, SQUARE, part) for plot in pictures},
@@ -82,6 +84,12 @@ def _pairs_to_hold(result: CorrelationResult) -> pd.DataFrame:
         held = held[at_hub | (held.index < _BEST_PAIRS)]
     rest = table[~(table["qvalue"] <= result.alpha)].head(max(0, _BEST_PAIRS - len(held)))
     return pd.concat([x for x in (held, rest) if len(x)] or [held], ignore_index=True)
+
+
+def _without_chance_kinds(pairs: pd.DataFrame, alpha: float) -> pd.DataFrame:
+    """Name no kind of change for a pair that was tested and not found to change."""
+    kinds = pairs.filter(["pattern", "kind"]).mask(pairs["qvalue"] > alpha, axis=0)
+    return pairs.assign(**{str(name): column for name, column in kinds.items()})
 
 
 def _ranked(pairs: pd.DataFrame) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """What the report of `differential_expression` shows."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,16 +16,10 @@ from gpudiff.report.encodings import DISTRIBUTIONS
 from gpudiff.report.figures import MEDIUM, SQUARE, draw
 from gpudiff.report.sources import Sources
 from gpudiff.report.tables import MOST_ROWS, PageTable, page_table
-from gpudiff.report.values import read_values
+from gpudiff.report.values import parts_of, read_values
 
 _SHARES = ["location", "spread", "shape"]
-_SHOWN_IF_THEY_VARY = ["permutations", "pvalue_from", "n_1", "n_2", "detected_1", "detected_2"]
-_PICTURES: list[Callable[..., object]] = [
-    plots.observed_vs_null,
-    plots.pvalue_histogram,
-    plots.score_vs_difference,
-    plots.null_distribution,
-]
+_BETWEEN_GROUPS, _ALONG_A_TREND = ("lower", "higher"), ("falling", "rising")
 _STABLE = 0.5
 """The share of resamples that must call a feature for the findings to count it as stable."""
 
@@ -39,10 +33,14 @@ def content(given: ExpressionResult, sources: Sources) -> overview.Content:
             [*table].index("qvalue") + 1, "stability", _stability(given, sources.stability)
         )
     tested, significant = table["score"].notna(), table["qvalue"] <= result.alpha
-    called, features = table[significant], _features(table, result.alpha, sources)
+    called, features = table[significant], _features(result, table, sources)
     values = read_values(result, features.frame, ["feature"], DISTRIBUTIONS, sources.has_values)
     counts = {"tested": tested, "significant": significant}
     part, pictured = best_part(result, table)
+    pvalues_from = table["pvalue_from"].dropna().unique().tolist()
+    pictures = [plots.pvalue_histogram, plots.score_vs_difference]
+    if pvalues_from != ["pooled"]:  # A feature's own few permutations would belie its call.
+        pictures += [plots.observed_vs_null, plots.null_distribution]
     tables = {
         "main": features,
         "pairwise": _pairwise(result, called),
@@ -55,15 +53,16 @@ def content(given: ExpressionResult, sources: Sources) -> overview.Content:
         "has_qvalues": table["qvalue"].notna().any(),
         "n_tested": int(tested.sum()),
         "n_called_features": called["feature"].nunique(),
-        "best": (called if len(called) else table[tested]).head(5).to_dict("records"),
+        "best": overview.leaders(called if len(called) else table[tested], "feature"),
         "n_small_pvalues": int((table["pvalue"] <= 0.05).sum()),
-        "changes": called["change"].value_counts().to_dict(),
+        "changes": [*called["change"].value_counts().items()],
+        "directions": [*called.get("direction", pd.Series()).value_counts().items()],
         "n_stable": int((called["stability"] >= _STABLE).sum()) if "stability" in table else None,
-        "pvalues_from": table["pvalue_from"].dropna().unique().tolist(),
+        "pvalues_from": pvalues_from,
         "most_permutations": int(
             table["permutations"].where(table["pvalue_from"] != "pooled", 0).max()
         ),
-        "pictures": {plot.__name__: draw(plot, MEDIUM, result) for plot in _PICTURES}
+        "pictures": {plot.__name__: draw(plot, MEDIUM, result) for plot in pictures}
         | {"leaders_heatmap": draw(plots.leaders_heatmap, SQUARE, part)},
         "pictured": pictured,
         "values": values,
@@ -77,20 +76,16 @@ def content(given: ExpressionResult, sources: Sources) -> overview.Content:
 
 
 def _with_changes(result: ExpressionResult) -> pd.DataFrame:
-    """Name each call's main change. Blank the others' shares, which describe only noise."""
-    table, arguments = result.table.copy(), result.record["arguments"]
+    """Name each call's main change and direction. Blank the others' shares, which are noise."""
+    table = result.table.copy()
     called = table["qvalue"] <= result.alpha
     table.loc[~called, _SHARES] = np.nan
-    if arguments["trend"]:
-        down, up = "falling", "rising"
-    else:
-        down, up = ("level", "level") if "pair" in table else ("lower", "higher")
-    largest = table[_SHARES].fillna(0).to_numpy().argmax(axis=1)
-    codes = np.where(largest > 0, largest + 1, table["mean_difference"] > 0)
-    changes = np.array([down, up, *_SHARES[1:]], dtype=object)[codes]
-    table.insert(
-        [*table].index("feature") + 1, "change", pd.Series(changes, table.index).where(called)
-    )
+    changes = table[_SHARES].fillna(0).idxmax(axis=1)
+    table.insert([*table].index("feature") + 1, "change", changes.where(called))
+    if "pair" not in table:
+        down, up = _ALONG_A_TREND if result.record["arguments"]["trend"] else _BETWEEN_GROUPS
+        signs = np.sign(table["mean_difference"].where(called))
+        table["direction"] = pd.Series(signs, table.index).map({-1: down, 1: up})
     return table[[*table.columns.drop("note"), "note"]]
 
 
@@ -105,12 +100,10 @@ def _stability(given: ExpressionResult, stability: pd.DataFrame) -> "pd.Series[f
     raise InputError("stability must be what this result's stability() returned.")
 
 
-def _features(table: pd.DataFrame, alpha: float, sources: Sources) -> PageTable:
+def _features(result: ExpressionResult, table: pd.DataFrame, sources: Sources) -> PageTable:
     """The table, and a reason for each feature that has no row on the page."""
-    hidden = [x for x in table.columns.intersection(_SHOWN_IF_THEY_VARY) if table[x].nunique() < 2]
-    held = page_table(
-        "row" if {"subset", "group"} & {*table} else "feature", table, alpha, MOST_ROWS
-    )
+    alpha, noun = result.alpha, "row" if result.contrasts else "feature"
+    held = page_table(noun, table, alpha, MOST_ROWS)
     rest = table.iloc[len(held.frame) :].drop_duplicates("feature")
     rest = rest[~rest["feature"].isin(held.frame["feature"])].set_index("feature")
     verdicts = np.where(rest["qvalue"] <= alpha, "significant", "not significant")
@@ -118,7 +111,15 @@ def _features(table: pd.DataFrame, alpha: float, sources: Sources) -> PageTable:
         f", and ranked below the rows on this page. It is in {sources.whole_table}"
     )
     reasons = reasons.where(rest["score"].notna(), "not tested: " + rest["note"].astype(str))
-    return PageTable(held.noun, held.frame, held.n_rows, alpha, hidden, sources.absent(reasons))
+    return replace(held, hidden=_only_saved(held.frame), absent=sources.absent(reasons))
+
+
+def _only_saved(table: pd.DataFrame) -> list[str]:
+    """The columns that would tell a reader nothing new, and crowd out those that do."""
+    sizes = table.filter(["n_1", "n_2"]).groupby(parts_of(table)[0]).nunique().max()
+    others = table.filter(["pvalue_from", "detected_1", "detected_2"]).nunique()
+    constant = [str(name) for name, n in (*sizes.items(), *others.items()) if n < 2]
+    return [*table.filter(["permutations", "direction"]), *constant]
 
 
 def _pairwise(result: ExpressionResult, called: pd.DataFrame) -> PageTable:

@@ -55,7 +55,7 @@ def content(given: ModuleResult, sources: Sources) -> overview.Content:
         "has_qvalues": True,
         "best": table.head(1).to_dict("records"),
         "n_rewired": int(rewired.sum()),
-        "best_features": features[rewired].head(5).to_dict("records"),
+        "best_features": overview.leaders(features[rewired], "feature"),
         "pictures": {},
     }
     data = {

@@ -1,19 +1,20 @@
 """A result's notes, as a page lists them and as its methods paragraph takes them up."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from gpudiff._core.notes import Note, worded
 from gpudiff._core.result import Result
 
-_TOLD_BY_THE_TABLE = {"table_is_short"}
-"""The kinds of note that are about the result's table. A page says what its own holds."""
+_DEPTH = {"counts", "count_residuals", "depth_adjusted"}
+_TOLD_ELSEWHERE = {"table_is_short", "counts", "count_residuals"}
+"""A page says what its own table holds, and gives normalisation with the design."""
 
 
 def listed_notes(result: Result) -> list[str]:
-    notes = (note for note in result.notes if _TOLD_BY_THE_TABLE.isdisjoint(kinds_of(note)))
+    notes = (note for note in result.notes if _TOLD_ELSEWHERE.isdisjoint(kinds_of(note)))
     return [text for note in notes if (text := worded(note, "page"))]
 
 
@@ -24,11 +25,11 @@ def kinds_of(note: object) -> tuple[str, ...]:
     return note.kind, *(kind for value in note.values.values() for kind in kinds_of(value))
 
 
-def merged_notes(result: Result, kinds: Collection[str]) -> list[str]:
-    """Word the notes of some kinds, once for all the comparisons that have them."""
+def depth_notes(result: Result) -> list[str]:
+    """Word what was done about depth, once for all the comparisons that were treated alike."""
     alike: dict[tuple[object, ...], list[Note]] = defaultdict(list)
     for note in result.notes:
-        if isinstance(note, Note) and set(kinds) & set(kinds_of(note)):
+        if isinstance(note, Note) and _DEPTH.intersection(kinds_of(note)):
             inner = note.values["note"] if note.kind == "within_contrast" else note
             alike[inner.wording, kinds_of(inner)].append(inner)
     some = "In some comparisons: " if result.contrasts and len(alike) > 1 else ""

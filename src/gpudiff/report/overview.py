@@ -1,7 +1,7 @@
 """What the pages of all the analyses show alike: the comparisons of a long table, and a volcano."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,8 @@ from gpudiff.report.values import parts_of
 from gpudiff.study.contrasts import Contrast
 
 _PLOTTED_BITS = 12
+"""Finer than a pixel."""
+_LEADERS = 5
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,11 @@ def volcano(result: Result, table: pd.DataFrame) -> dict[str, Any]:
     at = coordinates(result, table)
     x, y = rounded(at.x, _PLOTTED_BITS), rounded(at.y, _PLOTTED_BITS)
     return {"x": x, "y": y, "xName": at.x_name, "yName": at.y_name}
+
+
+def leaders(table: pd.DataFrame, column: str) -> list[dict[Hashable, Any]]:
+    """Return the best row of each of the first few names, for the findings."""
+    return table.drop_duplicates(column).head(_LEADERS).to_dict("records")
 
 
 def count_by_part(table: pd.DataFrame, weights: "pd.Series[Any]") -> Counter[Contrast]:

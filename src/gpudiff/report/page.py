@@ -16,7 +16,7 @@ from gpudiff.plots.names import shorten
 from gpudiff.plots.parts import where
 from gpudiff.report.comparison import Comparison
 from gpudiff.report.notes import listed_notes
-from gpudiff.report.overview import Content
+from gpudiff.report.overview import Content, leaders
 from gpudiff.report.packing import compress, pack
 from gpudiff.report.sources import Sources
 from gpudiff.report.tables import PageTable, page_table
@@ -68,6 +68,7 @@ def assemble(
         notes=listed_notes(result),
         fdr=f"{100 * result.alpha:g}%",
         enrichment=enrichment,
+        leaders=leaders,
         tables=tables,
         packed=pack(data),
         plotly=_plotly(),

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,13 @@ MOST_ROWS = 80_000
 _MOST_LETTERS = 8_000_000
 _SHOWN_LETTERS = 200
 _NAMES = "feature", "feature_a", "feature_b", "module", "gene_set"
+_GROUPS = "subset", "group", "pair"
 _LISTS = "genes", "leading_genes", "members"
 _FILTERS = "subset", "group", "change", "kind", "pair", "direction"
 _CORRELATIONS = [f"r_{group}" for group in range(1, MAX_GROUPS + 1)]
 _FRACTIONS = "location", "spread", "shape", "detected_1", "detected_2", "stability", *_CORRELATIONS
 _DECIMALS = dict.fromkeys(_FRACTIONS, 2) | {"posterior": 3}
-_DETAILS = {"null_median", "permutations", "pvalue_from", "note", "pair", "genes", "leading_genes"}
+_DETAILS = {"null_median", "pvalue_from", "note", "pair", "genes", "leading_genes"}
 _DETAILS |= {f"{name}_{side}" for name in ("n", "mean", "detected") for side in (1, 2)}
 _WIDEST_PRINT_EMS = 85
 """A wider table would print smaller than 6 points."""
@@ -85,15 +87,15 @@ class PageTable:
         return max(map(self._ems, self.printed))
 
     def _ems(self, columns: list[str]) -> float:
-        letters, fields = (
-            0,
-            dict(zip(self.shown, zip(*self.first_rows(), strict=True), strict=True)),
-        )
-        for name in columns:
-            varies = self.frame[name].dtype.kind == "f" and name not in _DECIMALS
-            body = _NUMBER_LETTERS if varies else max(map(len, fields[name])) + 1
-            letters += max(min(body, _WRAPPED_LETTERS), *map(len, name.split("_")))
+        letters = sum(max(self._letters(x), *map(len, x.split("_"))) for x in columns)
         return round(_LETTER_EMS * letters + _PADDING_EMS * len(columns), 1)
+
+    def _letters(self, name: str) -> int:
+        """The length of a column's longest field, since a reader may sort any row to the top."""
+        values = self.frame[name].dropna()
+        if values.dtype.kind == "f" and self.is_number(name):
+            return _DECIMALS[name] + len("-0.") if name in _DECIMALS else _NUMBER_LETTERS
+        return min(max(len(str(value)) for value in values.unique()), _WRAPPED_LETTERS)
 
     def data(self) -> dict[str, Any]:
         """What `scripts/table.js` reads."""
@@ -112,8 +114,8 @@ class PageTable:
             return shorten(value, _SHOWN_LETTERS)
         if column in _DECIMALS:
             return f"{value:z.{_DECIMALS[column]}f}"
-        whole = 999 < abs(value) < 1e7 or isinstance(value, int)
-        return f"{value:.0f}" if whole else f"{value:.3g}"
+        whole = abs(value) < 1e7 and (abs(value) > 999 or value % 1 == 0)
+        return f"{value:.0f}" if whole else f"{value:#.3g}".removesuffix(".")
 
     def _column(self, name: Any) -> dict[str, Any]:
         values, column = self.frame[name], {"name": name, "shown": name in self.shown}
@@ -124,8 +126,8 @@ class PageTable:
         codes, levels = pd.factorize(values.astype(object))
         roles = {"names": _NAMES, "list": _LISTS, "filter": _FILTERS}
         role = next((role for role, names in roles.items() if name in names), None)
-        if name in Contrast._fields:
-            column["short"] = shorten_all(levels)
+        if name in _GROUPS:
+            column["short"] = _short_groups(levels)
         return column | {"codes": codes.astype(np.int32), "levels": texts(levels), "role": role}
 
 
@@ -139,6 +141,14 @@ def page_table(
         letters += head[name].astype(str).str.len().to_numpy() * ~head[name].duplicated().to_numpy()
     head = head.head(int(np.searchsorted(letters.cumsum(), _MOST_LETTERS)) + 1)
     return PageTable(noun, head.reset_index(drop=True), len(table), alpha, **options)
+
+
+def _short_groups(levels: "pd.Index[Any]") -> list[str]:
+    """Shorten groups as the figures do, on their own or on either side of " vs "."""
+    sides = [name.split(" vs ") for name in texts(levels)]
+    names = [*dict.fromkeys(chain(*sides))]
+    short = dict(zip(names, shorten_all(names), strict=True))
+    return [" vs ".join(map(short.__getitem__, both)) for both in sides]
 
 
 def texts(names: "pd.Index[Any] | pd.Series[Any]") -> list[str]:

@@ -4,6 +4,7 @@ const CHART_HEIGHT = 340;
 const [NARROWEST_CHART, WIDEST_CHART] = [280, 680];
 const FONT = { family: "Arial, Helvetica, sans-serif", size: 12, color: "#1d2329" };
 const LEGEND_ROW_PIXELS = 20;
+const RESIZING_PAUSE_MS = 300;
 
 const chartWidth = ({ clientWidth }) => Math.max(NARROWEST_CHART, Math.min(clientWidth, WIDEST_CHART));
 
@@ -24,17 +25,19 @@ function namedAxis(title, names, options = {}) {
 function drawChart(figure, traces, { height = CHART_HEIGHT, legendTitle = "", ...layout }) {
   const plot = figure.querySelector(".drawing");
   const named = traces.filter((trace) => trace.name && trace.showlegend !== false).length;
-  const title = { text: plain(shorten(legendTitle, 24)), side: named > 3 ? "top" : "left" };
-  const legend = { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", itemclick: false, title };
+  const title = { text: plain(shorten(legendTitle, named > 3 ? 60 : 24)), side: named > 3 ? "top" : "left" };
+  const legend = { orientation: "h", x: 0, y: 1.03, yanchor: "bottom", itemclick: false, title };
+  const legendRows = named > 3 ? Math.ceil(named / 2) + 1 : Math.sign(named);
+  const legendHeight = LEGEND_ROW_PIXELS * legendRows;
   figure.classList.remove("empty");
   return Plotly.react(
     plot,
     traces.map((trace) => ({ hoverinfo: "skip", showlegend: Boolean(trace.name), ...trace })),
     {
       width: chartWidth(figure),
-      height: height + (named > 3 ? (LEGEND_ROW_PIXELS * named) / 2 : 0),
+      height: height + Math.max(0, legendHeight - LEGEND_ROW_PIXELS),
       font: FONT,
-      margin: { l: 50, r: 12, t: 12, b: 42 },
+      margin: { l: 50, r: 12, t: 20 + legendHeight, b: 46 },
       hovermode: "closest",
       dragmode: false,
       showlegend: named > 0,
@@ -43,6 +46,15 @@ function drawChart(figure, traces, { height = CHART_HEIGHT, legendTitle = "", ..
     },
     { displayModeBar: false },
   );
+}
+
+// Printing and screenshots resize the window for a moment, which is no reason to redraw.
+function fitChartsAfterResizing() {
+  let resizing;
+  addEventListener("resize", () => {
+    clearTimeout(resizing);
+    resizing = setTimeout(fitCharts, RESIZING_PAUSE_MS);
+  });
 }
 
 function fitCharts() {

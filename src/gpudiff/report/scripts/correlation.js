@@ -51,8 +51,12 @@ function correlationLine(x, y, r, robust) {
   const [a, b] = sorted.map((values, i) =>
     byQuartiles ? { mean: quantile(values, 0.5), sd: middles[i] } : moments(values),
   );
-  const ends = (byQuartiles ? [0.025, 0.975] : [0, 1]).map((share) => quantile(sorted[0], share));
-  return { x: ends, y: ends.map((end) => b.mean + ((r * b.sd) / a.sd) * (end - a.mean)) };
+  const slope = (r * b.sd) / a.sd;
+  // It ends where it would leave the range of either feature.
+  const [low, high] = extent(extent(y).map((end) => a.mean + (end - b.mean) / slope));
+  const [first, last] = extent(x);
+  const ends = slope ? [Math.max(first, low), Math.min(last, high)] : [first, last];
+  return { x: ends, y: ends.map((end) => b.mean + slope * (end - a.mean)) };
 }
 
 // The significant pairs of a hub that the page holds, best first.

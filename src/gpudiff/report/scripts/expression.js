@@ -31,8 +31,7 @@ function explore({ main }, data) {
 
 function changeOf(table, row) {
   const change = table.value("change", row);
-  const words = { spread: "in spread", shape: "in shape", level: "in level" };
-  return change ? `The main change is ${words[change] ?? `a ${change} level`}.` : "";
+  return change ? `The change is mainly in ${change}.` : "";
 }
 
 const groupLabel = ({ name, n }) => `${name} (${count(n)})`;
@@ -74,7 +73,8 @@ function densities(groups, name, data) {
   const x = range(CURVE_POINTS).map((i) => start + (i * (last + pad - start)) / (CURVE_POINTS - 1));
   const traces = groups.map((group, i) => ({
     x,
-    y: smooth(samples[i], sparse ? group.others : group.n, x),
+    // A curve's area is its share of the group, so that a few stray values do not tower.
+    y: smooth(samples[i], x).map((density) => density * (sparse ? group.others / group.n : 1)),
     mode: "lines",
     line: lineOf(group, i),
     fill: groups.length <= MOST_CURVES ? "tozeroy" : "none",
@@ -84,25 +84,27 @@ function densities(groups, name, data) {
   const yaxis = axis("Density", { rangemode: "tozero" });
   if (!sparse) return { traces, xaxis: axis(name), yaxis, key: "" };
   const zeros = { x: range(groups.length), y: groups.map(({ zeros, n }) => zeros / n) };
+  // A bar of no height would otherwise pass for a missing one.
+  Object.assign(zeros, { texttemplate: "%{y:.0%}", textposition: "outside", cliponaxis: false });
   const marker = { color: groups.map(({ colour }) => colour) };
   return {
     traces: [...traces, { type: "bar", ...zeros, marker, xaxis: "x2", yaxis: "y2" }],
     xaxis: axis(`${name}, where not 0`, { domain: [0.27, 1] }),
     yaxis: axis("Density of the other values", { rangemode: "tozero", side: "right" }),
     xaxis2: axis("", { domain: [0, 0.2], tickvals: [(groups.length - 1) / 2], ticktext: ["0"], anchor: "y2" }),
-    yaxis2: axis("Share of zeros", { range: [0, 1], tickformat: ".0%", anchor: "x2" }),
+    yaxis2: axis("Share of zeros", { range: [0, 1.08], tickformat: ".0%", anchor: "x2" }),
     key: "Bars are the shares of zeros, and curves the other values.",
   };
 }
 
 const lineOf = ({ colour }, place) => ({ color: colour, width: 2, dash: place < MOST_CURVES ? "solid" : "dash" });
 
-// A Gaussian kernel estimate with Silverman's bandwidth, from quantiles of `n` values.
-function smooth(sorted, n, places) {
+// A Gaussian kernel estimate with Silverman's bandwidth.
+function smooth(sorted, places) {
   if (!sorted.length) return [];
   const middle = (quantile(sorted, 0.75) - quantile(sorted, 0.25)) / 1.34;
   const spread = Math.min(moments(sorted).sd, middle || Infinity);
-  const width = Math.max(0.9 * spread * Math.min(n, sorted.length) ** -0.2, places[1] - places[0]);
+  const width = Math.max(0.9 * spread * sorted.length ** -0.2, places[1] - places[0]);
   const scale = sorted.length * width * Math.sqrt(2 * Math.PI);
   return places.map((at) => sum(sorted.map((x) => Math.exp(-0.5 * ((at - x) / width) ** 2))) / scale);
 }

@@ -2,13 +2,13 @@
 
 const NO_CORRELATION = -128;
 const DIVERGING = [[0, "#2166ac"], [0.5, "#f7f7f7"], [1, "#b2182b"]];
-const HEATMAP_PIXELS = 500;
+const [HEATMAP_PIXELS, NAME_PIXELS] = [500, 10];
 
 function explore({ main, features }, { heatmaps }) {
   const figure = document.getElementById("chosen");
   main?.onChoose(figure, (row) => {
     const [title, size] = [main.title(row), main.value("size", row)];
-    const member = (name) => element("button", name, { onclick: () => findFeature(features, name) });
+    const member = (name) => element("button", name, { onclick: () => find(features, name, features.box) });
     const list = document.getElementById("members");
     list.querySelector("p").textContent = `The ${count(size)} members of ${title}, most changed first:`;
     list.querySelector("div").replaceChildren(...main.value("members", row).split("; ").map(member));
@@ -17,30 +17,37 @@ function explore({ main, features }, { heatmaps }) {
     drawHeatmaps(figure, heatmap);
     const shown = new Set([...heatmap.rows, ...heatmap.columns]).size;
     const which = shown < size ? "its most changed members" : "its members";
-    caption(figure, title, `${verdict(main, row)} The correlations of ${which}, in each group.`);
+    caption(figure, title, `${verdict(main, row)} The correlations of ${which}, in each group. Those that run against the others come last.`);
+  });
+  if (!main || !features) return;
+  features.box.classList.add("choosable");
+  features.addEventListener("choose", ({ detail: { row, byReader } }) => {
+    if (byReader) find(main, features.value("feature", row), document.getElementById("results"));
   });
 }
 
-function findFeature(features, name) {
-  features.find("[type=search]").value = name;
-  features.filter();
-  features.box.scrollIntoView({ block: "nearest" });
+function find(table, name, place) {
+  table.searchFor(name);
+  place.scrollIntoView({ block: "nearest" });
 }
 
 // Up to three groups to a line, with the members named at the left and below.
 function drawHeatmaps(figure, { rows, columns, groups, percents }) {
   const lines = Math.ceil(groups.length / 3);
   const perLine = Math.ceil(groups.length / lines);
-  const layout = { height: 110 + (HEATMAP_PIXELS * lines) / perLine, margin: { l: 20, r: 12, t: 24, b: 20 } };
+  const lineHeight = Math.max(HEATMAP_PIXELS / perLine, NAME_PIXELS * rows.length);
+  // Side by side, three have room for the columns' names only if those are needed.
+  const namedBelow = perLine < 3 || `${rows}` !== `${columns}`;
+  const layout = { height: 110 + lineHeight * lines, margin: { l: 20, r: 12, t: 24, b: 20 } };
   const look = { tickfont: { size: 8 }, showline: false };
   layout.annotations = [];
   const traces = groups.map((group, place) => {
     const [line, side, id] = [Math.floor(place / perLine), place % perLine, place ? place + 1 : ""];
     const across = [side / perLine, (side + 0.96) / perLine];
-    const down = [1 - (line + 1) / lines, 1 - (line + (line ? 0.08 : 0)) / lines];
+    const down = [1 - (line + 1) / lines, 1 - (line + (lines > 1 ? 0.08 : 0)) / lines];
     const x = { domain: across, anchor: `y${id}`, range: [-0.5, columns.length - 0.5], tickangle: -90 };
     const y = { domain: down, anchor: `x${id}`, showticklabels: !side };
-    layout[`xaxis${id}`] = namedAxis("", columns, { ...look, ...x, showticklabels: line === lines - 1 });
+    layout[`xaxis${id}`] = namedAxis("", columns, { ...look, ...x, showticklabels: namedBelow && line === lines - 1 });
     layout[`yaxis${id}`] = namedAxis("", rows, { ...look, ...y });
     const above = { xref: `x${id} domain`, yref: `y${id} domain`, x: 0.5, y: 1, yanchor: "bottom" };
     layout.annotations.push({ text: plain(group), font: { size: 26 / perLine }, showarrow: false, ...above });

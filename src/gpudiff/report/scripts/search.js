@@ -63,11 +63,7 @@ class Search {
       const reason = this.reasons.get(fold(term)) ?? "no such name is on this page";
       unmatched.set(reason, [...(unmatched.get(reason) ?? []), term]);
     });
-    const messages = [...unmatched].map(([reason, names]) => {
-      const more = names.length - NAMES_IN_MESSAGE;
-      const listed = names.slice(0, NAMES_IN_MESSAGE).join(", ");
-      return `${listed}${more > 0 ? ` and ${count(more)} more` : ""}: ${reason}.`;
-    });
+    const messages = [...unmatched].map(([why, names]) => `${firstNames(names, NAMES_IN_MESSAGE)}: ${why}.`);
     const marksOf = (row) => this.columns.map(({ codes }, column) => marks[column][codes[row]]);
     const found = rows.filter((row) => marksOf(row).some(Boolean));
     if (!this.isOfPairs || terms.length !== 2 || !found.length) return { found, messages };

@@ -10,7 +10,7 @@ document.body.classList.add("live");
 document.querySelectorAll("figure").forEach(offerSaving);
 if (document.getElementById("volcano")) linkVolcano(tables.main, data);
 explore(tables, data);
-addEventListener("resize", fitCharts);
+fitChartsAfterResizing();
 
 const { comparisons, main } = tables;
 if (comparisons && main) {

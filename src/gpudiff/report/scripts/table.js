@@ -2,6 +2,7 @@
 
 const PRINTED_ROWS = { main: 100, other: 30, filtered: 1000 };
 const LONG_LETTERS = 40;
+const LISTED_NAMES = 8;
 const TYPING_PAUSE_MS = 120;
 
 class Table extends EventTarget {
@@ -30,22 +31,27 @@ class Table extends EventTarget {
     return column && fieldOf(column, row);
   }
 
-  // A row's names, with its group and subset in a long table.
-  title(row, limit = SHOWN_LETTERS) {
+  // A row's name, or its pair of names.
+  name(row, letters) {
     const named = this.columns.filter(({ role }) => role === "names");
-    const names = named.map((column) => shorten(fieldOf(column, row), limit));
+    return named.map((column) => shorten(fieldOf(column, row), letters / named.length)).join(" & ");
+  }
+
+  // Its name, with its group and subset in a long table.
+  title(row, letters = SHOWN_LETTERS) {
     const keys = ["group", "subset"].map((name) => this.column(name)).filter(Boolean);
     const where = keys.map(({ short, codes }) => short[codes[row]]);
-    return names.join(" & ") + (where.length ? ` (${where.join(", ")})` : "");
+    return this.name(row, letters) + (where.length ? ` (${where.join(", ")})` : "");
   }
 
   addFilters() {
-    for (const column of this.columns.filter((x) => x.role === "filter" && x.levels.length > 1)) {
+    const varies = ({ codes }) => codes.some((code) => code !== codes[0]);
+    for (const column of this.columns.filter((x) => x.role === "filter" && varies(x))) {
       const select = element("select", "", { name: column.name, ariaLabel: column.name });
       const levels = range(column.levels.length).filter((level) => column.levels[level]);
       levels.sort((a, b) => byName(column.levels[a], column.levels[b]));
       select.add(new Option(`Any ${column.name}`, ""));
-      for (const level of levels) select.add(new Option(column.levels[level], level));
+      for (const level of levels) select.add(new Option((column.short ?? column.levels)[level], level));
       this.find("[role=status]").before(select);
       this.selects.set(column, select);
     }
@@ -94,7 +100,8 @@ class Table extends EventTarget {
       return copy;
     });
     const filters = this.find(".filters").textContent;
-    return [element("p", filters ? `${shown} (${filters})` : shown, { className: "key" }), ...copies];
+    const headings = [filters ? `${shown} (${filters})` : shown, "The same rows, continued"];
+    return copies.flatMap((copy, i) => [element("p", headings[i], { className: "key" }), copy]);
   }
 
   filter() {
@@ -119,6 +126,12 @@ class Table extends EventTarget {
     this.turnTo(0);
     this.dispatchEvent(new Event("filter"));
     if (this.matches.length && !this.matches.includes(this.chosen)) this.choose(this.matches[0]);
+  }
+
+  searchFor(text) {
+    this.filterBy();
+    this.find("[type=search]").value = text;
+    this.filter();
   }
 
   // Set the filters named in `wanted` to these texts, and clear the others.
@@ -184,9 +197,13 @@ class Table extends EventTarget {
     line.dataset.row = row;
     for (const column of this.columns.filter(({ shown }) => shown)) {
       const value = fieldOf(column, row);
-      const text = column.levels ? shorten(value, SHOWN_LETTERS) : formatNumber(value, column.decimals);
-      const className = !column.levels ? "number" : text.length > LONG_LETTERS ? "long" : "";
-      line.append(element("td", text, { className }));
+      if (!column.levels) {
+        line.append(element("td", formatNumber(value, column.decimals), { className: "number" }));
+        continue;
+      }
+      const text = column.short?.[column.codes[row]] ?? abridged(value, column.role);
+      const className = text.length > LONG_LETTERS ? "long" : "";
+      line.append(element("td", text, { className, title: text === value ? "" : value }));
     }
     return line;
   }
@@ -210,6 +227,10 @@ class Table extends EventTarget {
 }
 
 const fieldOf = ({ values, levels, codes }, row) => (levels ? (levels[codes[row]] ?? "") : values[row]);
+
+function abridged(text, role) {
+  return role === "list" ? firstNames(text.split("; "), LISTED_NAMES) : shorten(text, SHOWN_LETTERS);
+}
 
 function sortKeys({ values, levels, codes }) {
   if (!levels) return values;

@@ -12,8 +12,7 @@ function formatNumber(value, decimals) {
   if (decimals) return value.toFixed(decimals).replace(/^-(?=[0.]+$)/, "");
   const size = Math.abs(value);
   if (size < 1e7 && (size > 999 || Number.isInteger(value))) return value.toFixed(0);
-  const short = Number(value.toPrecision(3));
-  return size < 1e-3 || size >= 1e7 ? short.toExponential() : String(short);
+  return size < 1e-3 || size >= 1e7 ? value.toExponential(2) : value.toPrecision(3);
 }
 
 function shorten(text, limit) {
@@ -21,6 +20,11 @@ function shorten(text, limit) {
   const letters = [...text];
   if (letters.length <= limit) return text;
   return `${letters.slice(0, half).join("")}…${letters.slice(-half).join("")}`;
+}
+
+function firstNames(names, limit) {
+  const more = names.length - limit;
+  return names.slice(0, limit).join(", ") + (more > 0 ? ` and ${count(more)} more` : "");
 }
 
 // Plotly reads a little HTML in any text, and mathematics between dollar signs.

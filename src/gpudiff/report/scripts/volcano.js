@@ -1,9 +1,11 @@
 // A volcano plot that follows a table's filters. Choosing a point chooses its row.
 
 const VOLCANO_LABELS = 8;
-const LABEL_LETTERS = 16;
+const LABEL_LETTERS = 28;
 const LABEL_SIZE = 10;
-const WIDEST_MARGIN = 0.28;
+const AXIS_PIXELS = 80;
+// The share of the width that the names on both sides may take.
+const WIDEST_MARGINS = 0.55;
 // Of the points in one bin of this grid, which is finer than a dot, only the best is drawn.
 const [GRID_COLUMNS, GRID_ROWS] = [170, 110];
 
@@ -27,7 +29,7 @@ function linkVolcano(table, { volcano, colours, alpha }) {
       x: drawn.map((row) => x[row]),
       y: drawn.map((row) => y[row]),
       customdata: drawn,
-      hovertext: drawn.map((row) => plain(table.title(row, 40))),
+      hovertext: drawn.map((row) => plain(table.title(row, 80))),
       hoverinfo: "text",
       mode: "markers",
       marker: { color, size: placed.length > 500 ? 4.5 : 7 },
@@ -49,14 +51,13 @@ function linkVolcano(table, { volcano, colours, alpha }) {
     const rows = placed.filter((row) => matching.has(row));
     const called = rows.filter((row) => table.called?.[row]);
     // A short list that the reader asked for is named in full.
-    leaders = (rows.length <= VOLCANO_LABELS ? rows : called).slice(0, VOLCANO_LABELS);
+    const best = bestOfEachName(table, rows.length <= VOLCANO_LABELS ? rows : called);
     const traces = [
       trace(placed.filter((row) => !matching.has(row)), "Filtered out", "#e6e6e6"),
       trace(rows.filter((row) => !table.called?.[row]), "Others", rows.length > VOLCANO_LABELS ? colours.other : colours.ink),
       trace(called, `q ≤ ${alpha}`, colours.called),
     ];
-    const names = leaders.map((row) => table.title(row, LABEL_LETTERS));
-    const points = leaders.map((row, i) => ({ x: x[row], y: y[row], name: names[i], row }));
+    const points = best.map((row) => ({ x: x[row], y: y[row], name: table.name(row, LABEL_LETTERS), row }));
     const labels = stackLabels(points, xs, ys, chartWidth(figure));
     leaders = labels.rows;
     const zero = { zeroline: true, zerolinecolor: "#ddd" };
@@ -72,8 +73,19 @@ function linkVolcano(table, { volcano, colours, alpha }) {
   const plot = figure.querySelector(".drawing");
   plot.on("plotly_click", ({ points }) => table.reveal(points[0].customdata));
   plot.on("plotly_clickannotation", ({ index }) => table.reveal(leaders[index]));
+  plot.on("plotly_relayout", ({ width }) => width && draw());
   table.addEventListener("filter", draw);
   table.addEventListener("choose", () => Plotly.relayout(plot, { shapes: ring() }));
+}
+
+// In a long table, one feature would otherwise take every label.
+function bestOfEachName(table, rows) {
+  const best = new Map();
+  for (const row of rows) {
+    const name = table.name(row, Infinity);
+    if (!best.has(name) && best.set(name, row).size === VOLCANO_LABELS) break;
+  }
+  return [...best.values()];
 }
 
 function padded(values) {
@@ -87,8 +99,8 @@ function stackLabels(points, [left, right], [bottom, top], width) {
   const sides = [points.filter(({ x }) => x < 0), points.filter(({ x }) => x >= 0)];
   const pen = Object.assign(element("canvas").getContext("2d"), { font: `${LABEL_SIZE}px ${FONT.family}` });
   const pixels = sides.map((side) => Math.max(0, ...side.map(({ name }) => pen.measureText(name).width + 10)));
-  const wanted = pixels.map((n) => n / (0.85 * width));
-  const shrink = WIDEST_MARGIN / Math.max(WIDEST_MARGIN, ...wanted);
+  const wanted = pixels.map((n) => n / (width - AXIS_PIXELS));
+  const shrink = WIDEST_MARGINS / Math.max(WIDEST_MARGINS, sum(wanted));
   const span = (right - left) / (1 - shrink * sum(wanted));
   const step = 0.06 * (top - bottom);
   const annotations = sides.flatMap((side, onRight) => {

@@ -1,0 +1,10 @@
+import pytest
+
+from gpudiff.report import correlation, expression
+
+
+@pytest.fixture
+def without_pictures(monkeypatch):
+    """Drawing is most of the cost of a page."""
+    for module in correlation, expression:
+        monkeypatch.setattr(module, "draw", lambda plot, *_: f"data:,{plot.__name__}")

@@ -70,10 +70,11 @@ def time_reading(folder, kind, options):
     in_fresh_process(write_study, folder, kind, options.features, options.samples)
     readers = [(with_gpudiff, None), (with_pyarrow, None)]
     readers += [(with_gpudiff, options.earlier)] if options.earlier else []
-    runs = [
-        [in_fresh_process(measure, read, folder, source=source) for read, source in readers]
-        for _ in range(options.repeats)
-    ]
+    runs = np.empty((options.repeats, len(readers), 2))
+    for repeat, run in enumerate(runs):
+        # A reader is faster in memory that the one before has just freed, so the order alternates.
+        for place, (read, source) in list(enumerate(readers))[:: -1 if repeat % 2 else 1]:
+            run[place] = in_fresh_process(measure, read, folder, source=source)
     ours, theirs, *earlier = np.min(runs, axis=0)[:, 0]
     memory = np.max(runs, axis=0)[0, 1] / (8 * options.features * options.samples)
     print(
@@ -101,7 +102,7 @@ def main():
     parser.add_argument("--features", type=int, default=60_000)
     parser.add_argument("--samples", type=int, default=1_000)
     parser.add_argument("--values", choices=VALUES, nargs="+", default=list(VALUES))
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--earlier", type=Path, help="the src folder of another version")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

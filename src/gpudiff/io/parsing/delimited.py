@@ -190,9 +190,9 @@ def _parse_rows(path: Path, layout: Layout, parse: _Parser) -> tuple[list[pa.Tab
 
 def _check_memory(path: Path, pieces: list[pa.Table], chunk_bytes: int, n_chunks: float) -> None:
     """The parsed fields, with their overhead, and the matrix must fit in memory together."""
-    held = sum(piece.get_total_buffer_size() for piece in pieces)
-    n_fields = sum(piece.num_rows * piece.num_columns for piece in pieces)
-    per_chunk = (_PARSING_OVERHEAD * held + 8 * n_fields) / len(pieces)
+    parsed = pieces[-1].get_total_buffer_size()
+    held = parsed * len(pieces)
+    per_chunk = _PARSING_OVERHEAD * parsed + 8 * pieces[-1].num_rows * pieces[-1].num_columns
     if per_chunk * n_chunks - held > limits.available_memory():
         # The first rows may compress better than the rest, so look further before refusing.
         expanded = streams.expanded_size(path)

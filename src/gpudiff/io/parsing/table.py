@@ -189,14 +189,14 @@ class Table:
         self, columns: Sequence[int]
     ) -> Iterator[tuple[pa.Table, int, list[int], list[int]]]:
         """Yield each piece's chosen columns, its first row, and which are numeric and text."""
-        start, string = 0, pa.string()
-        for whole in self.pieces:
-            if whole.num_rows:
-                piece = whole.select(columns)
-                is_text = np.array([kind == string for kind in piece.schema.types], dtype=bool)
-                parsed, unparsed = np.flatnonzero(~is_text), np.flatnonzero(is_text)
-                yield piece, start, parsed.tolist(), unparsed.tolist()
-                start += piece.num_rows
+        start, schema, string = 0, pa.schema([]), pa.string()
+        for whole in filter(len, self.pieces):
+            piece = whole.select(columns)
+            if start == 0 or not piece.schema.equals(schema):  # Listing its types is slow.
+                schema = piece.schema
+                is_text = np.array([kind == string for kind in schema.types], dtype=bool)
+            yield piece, start, np.flatnonzero(~is_text).tolist(), np.flatnonzero(is_text).tolist()
+            start += piece.num_rows
 
     def _not_a_number(self, row: int, column: int, row_names: Sequence[str]) -> InputError:
         field = self.text(column)[row]

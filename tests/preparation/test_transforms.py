@@ -197,3 +197,21 @@ def test_an_impossible_value_is_named(kind, step, value):
 def test_refusals(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize("step", [cpm, log2, lambda x: filter_low(x, 1, 0.5)[0]])
+def test_a_sparse_cupy_matrix_stays_on_its_card(step, layout):
+    x = sparse.csr_matrix(np.random.default_rng(0).poisson(0.7, (200, 300)), dtype=float)
+    x = x.asformat(layout)
+    with pretend_cupy.installed() as cupy:
+        with cupy.cuda.Device(1):
+            on_card = pretend_cupy.csr_matrix(x.copy())
+            negative = pretend_cupy.csr_matrix(-x)
+        result = step(on_card)
+        assert pretend_cupy.machine.tally["downloaded"] < x.data.nbytes / 20
+        assert (result.data.device.id, result.format) == (1, layout)
+        assert_allclose(result.get().toarray(), step(x).toarray())
+        assert_array_equal(on_card.get().data, x.data)
+        with pytest.raises(InputError, match="Feature '0' is -"):
+            cpm(negative)

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from gpudiff._core.notes import Wording
-from gpudiff.errors import InputError
+from gpudiff.errors import InputError, counted
 from gpudiff.preparation import transforms
 from gpudiff.preparation.outliers import filter_outliers
 
@@ -16,6 +16,7 @@ _TWO_LOGS = Wording(
     "clr takes the log itself. Give log2 or clr, but not both.",
     command="--clr takes the log itself. Give --log2 or --clr, but not both.",
 )
+_OUTLIER_RULES = {"grubbs": "Grubbs' test", "mad": "the split median absolute deviation"}
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ def prepare(
     if filter_low:
         data, low = transforms.filter_low(data, filter_minimum, filter_fraction, layer=layer)
         removed.append(low)
-        steps.append(f"Features removed for low values: {len(low):,}.")
+        rule = f"{filter_minimum:g} in {100 * filter_fraction:g}% of the samples"
+        steps.append(f"Removed {counted(len(low), 'feature')} that did not reach {rule}.")
     if log2:
         data = transforms.log2(data, layer=layer)
         steps.append("Values were transformed to log2(x + 1).")
@@ -70,6 +72,6 @@ def prepare(
     if outliers:
         data, outlying = filter_outliers(data, groups, outliers, compare=compare, layer=layer)
         removed.append(outlying)
-        count = outlying["feature"].nunique()
-        steps.append(f"Features removed by the {outliers} outlier filter: {count:,}.")
+        features = counted(outlying["feature"].nunique(), "feature")
+        steps.append(f"Removed {features} with an outlier by {_OUTLIER_RULES[outliers]}.")
     return Prepared(data, steps, removed)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gpudiff._core.arrays import Array, row_means, zero_missing
 from gpudiff.backends import to_host
+from gpudiff.backends.sparse import for_each_stored
 from gpudiff.errors import InputError, some_of
 from gpudiff.preparation.quantiles import equal_quantiles
 from gpudiff.preparation.views import (
@@ -21,7 +22,6 @@ from gpudiff.preparation.views import (
     with_values,
 )
 from gpudiff.study import Matrix
-from gpudiff.study.matrix import is_sparse
 
 
 def filter_low(
@@ -89,7 +89,7 @@ def cpm(data: Any, *, layer: str | None = None) -> Any:
         advice = "Counts per million need counts: is it log-scaled already?"
         _refuse(matrix, values, stored < 0, advice)
         if matrix.sparse:
-            totals = np.bincount(values.indices, zero_missing(stored), len(matrix.samples))
+            totals = backend.bincount(values.indices, len(matrix.samples), zero_missing(stored))
         else:
             totals = backend.xp.sum(zero_missing(values), axis=0)
         if (empty := to_host(totals) == 0).any():
@@ -199,15 +199,15 @@ def _count_reaching(matrix: Matrix, minimum: float) -> NDArray[np.intp]:
             counts = (backend.xp.count_nonzero(block >= minimum, axis=1) for block in blocks)
             return np.concatenate([to_host(count) for count in counts])
         values = copy_values(matrix, backend)
-    n_stored = np.diff(values.indptr)
-    n_zeros = len(matrix.samples) - n_stored
-    stored = np.diff(np.searchsorted(np.flatnonzero(values.data >= minimum), values.indptr))
+        rows = for_each_stored(np.arange(values.shape[0], dtype=np.int32), values)
+        stored = to_host(backend.bincount(rows[values.data >= minimum], values.shape[0]))
+    n_zeros = len(matrix.samples) - np.diff(values.indptr)
     reached: NDArray[np.intp] = stored + n_zeros * (minimum <= 0)
     return reached
 
 
 def _stored(values: Any) -> Any:
-    return values.data if is_sparse(values) else values
+    return values.data if hasattr(values, "indptr") else values
 
 
 def _check_finite(argument: str, value: object) -> None:
@@ -222,12 +222,13 @@ def _refuse(matrix: Matrix, values: Any, flagged: Array, advice: str) -> None:
     first = to_host(flagged).argmax()
     if matrix.sparse:
         row, column = np.searchsorted(values.indptr, first, "right") - 1, values.indices[first]
+        value = float(values.data[first])
     else:
         row, column = np.unravel_index(first, flagged.shape)
-    value = float(values[int(row), int(column)])
+        value = float(values[int(row), int(column)])
     raise InputError(
         f"Feature {str(matrix.features[int(row)])!r} is {value:g} in sample "
-        f"{str(matrix.samples[column])!r}. {advice}"
+        f"{str(matrix.samples[int(column)])!r}. {advice}"
     )
 
 

@@ -32,7 +32,7 @@ _POOLED = Wording(
 )
 _SMALL_POOL = Wording(
     "small_pool",
-    "The pool holds only {n:#labelling} of each feature, so the test cannot reach "
+    "The pool holds only {n:#labelling} of each feature, so by itself the test cannot reach "
     "alpha = {alpha:g} unless about {needed:,} features differ clearly. "
     "No call does not mean no difference.",
 )

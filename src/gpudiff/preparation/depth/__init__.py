@@ -58,7 +58,7 @@ def _allow_in(
         raise InputError(words.refused(found))
     if seen.encoding is None and seen.too_steady:
         raise InputError(words.TOO_STEADY())
-    reading = seen.as_counts(np.arange(len(matrix.features))) or seen.plain
+    reading = seen.as_counts(exactly=True) or seen.plain
     notes: list[str] = []
     if declared and (reading.log or reading.steps is not None):
         notes.append(words.RECOVERED())

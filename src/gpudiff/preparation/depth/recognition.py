@@ -20,6 +20,8 @@ from gpudiff.study.opening import ranks_by_name
 
 _PANEL = 512
 """More features would not change what most of them do."""
+_MANY_SAMPLES = 10_000
+"""Beyond this, each feature's direction is so sure that half the panel does."""
 _GLIMPSED_SAMPLES = 32
 _LOGS = 0.0, 1.0, math.log(2), math.log(10)
 _LARGEST_LOG = 40
@@ -49,7 +51,8 @@ class Glimpse:
     @classmethod
     def of(cls, matrix: Matrix, design: Design, backend: Backend) -> "Glimpse":
         """Choose the features and samples by name, so that their order changes nothing."""
-        panel = np.sort(np.argsort(mix(ranks_by_name(matrix.features).astype(np.uint32)))[:_PANEL])
+        shuffled = np.argsort(mix(ranks_by_name(matrix.features).astype(np.uint32)))
+        panel = np.sort(shuffled[: _PANEL // 2 if len(design.labels) > _MANY_SAMPLES else _PANEL])
         matrix.expect(panel)
         few = matrix.select(design.order[:: math.ceil(len(design.labels) / _GLIMPSED_SAMPLES)])
         size = features_at_once(matrix, backend)
@@ -100,18 +103,19 @@ class Glimpse:
                     best, found = share + _CLEARLY_MORE, (log, scaled)
         return found
 
-    def as_counts(self, rows: Indices) -> Reading | None:
-        """Read the counts, if they can be seen. `rows` settle what one count is worth."""
+    def as_counts(self, exactly: bool) -> Reading | None:
+        """Read the counts, if they can be seen: every one exactly, or well enough for the panel."""
         if self.encoding is None:
             return None
         log, scaled = self.encoding
         reading = replace(self.plain, log=log)
         if not scaled:
             return reading
-        least = reading.least_above(0, rows)
-        least = np.where(np.isfinite(least), least, 1)
-        multiples = replace(reading, steps=least).blocks(self.panel)
-        return replace(reading, steps=least / _least_counts(multiples))
+        rows = np.arange(len(reading.matrix.features)) if exactly else self.panel
+        steps = np.nan_to_num(reading.least_above(0, rows), posinf=1)
+        if exactly or _least_counts([_multiples(unlogged(self.values, log))]).max() > 1:
+            steps = steps / _least_counts(replace(reading, steps=steps).blocks(self.panel))
+        return replace(reading, steps=steps)
 
     def as_detections(self) -> Reading | None:
         """Read only whether there were reads, if most values stand for none.
@@ -126,11 +130,16 @@ class Glimpse:
         return None
 
 
+def _multiples(scaled: Floats) -> Block:
+    """Divide each sample by its least value above 0."""
+    block = Block(scaled, None, Backend.on_host())
+    return block.over(block.least_above(0))
+
+
 def _distinct_counts(scaled: Floats) -> Floats:
     """Each sample's distinct values above its least, in counts. A common one may fit by chance."""
-    block = Block(scaled, None, Backend.on_host())
-    multiples = np.sort(scaled / block.least_above(0), axis=0)
-    counts = multiples * _least_counts([block.holding(multiples)])
+    block = _multiples(np.sort(scaled, axis=0))
+    multiples, counts = block.stored, block.stored * _least_counts([block])
     new = np.diff(multiples, axis=0, prepend=0) > 0
     distinct: Floats = counts[new & (multiples > 1) & (counts < _LARGEST_MULTIPLE)]
     return distinct

@@ -106,7 +106,7 @@ def _most_move(
 
 def _reading_of(seen: Glimpse) -> Reading | None:
     """See the counts, or else their zeros, or else the values, unless those cannot be reads."""
-    if reading := seen.as_counts(seen.panel) or seen.as_detections():
+    if reading := seen.as_counts(exactly=False) or seen.as_detections():
         return reading
     return None if seen.negative or (seen.too_steady and not seen.has_zeros) else seen.plain
 

@@ -38,6 +38,8 @@ RESIDUALS = Wording(
     "count_residuals",
     "These counts are sparse, so values are Pearson residuals given depth, and r is Pearson's "
     "unless SparCC was asked for. {remedy}",
+    page="The sparse counts were adjusted for depth, as Pearson residuals or, for SparCC, by its "
+    "own ratios. {remedy}",
 )
 
 _SHIFT = Wording(

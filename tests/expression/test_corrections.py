@@ -61,10 +61,11 @@ def test_residuals_that_differ_only_by_rounding_still_tie(rng):
     batch, groups = np.arange(60) // 20, np.arange(60) % 2
     y = np.tile(rng.integers(3, size=20), 3)
     scores = [
-        table_of(row[None], groups, strata=batch, statistic="ks", permutations=0)["score"][0]
+        table_of(row[None], groups, strata=batch, statistic="cvm", permutations=0)["score"][0]
         for row in (y * 1.0, y * 0.1 + batch / 7)
     ]
-    assert_allclose(scores, stats.ks_2samp(y[::2], y[1::2]).statistic)
+    gaps = stats.ecdf(y[::2]).cdf.evaluate(y) - stats.ecdf(y[1::2]).cdf.evaluate(y)
+    assert_allclose(scores, np.sum(gaps**2) / 4)
 
 
 def test_a_value_on_a_bins_edge_or_at_the_minimum_is_in_the_lower_bin():

@@ -1,4 +1,4 @@
-"""Batches, pairs, covariates and trends beside a linear model, and what the designs cost.
+"""Batches, pairs, covariates and trends beside a linear model.
 
 Usage: python benchmarks/designs.py [--runs N]
 """

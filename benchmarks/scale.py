@@ -15,6 +15,8 @@ from measuring import fastest, fresh, main, show
 from scipy import sparse
 from speed import correlation, expression, paper_sized
 
+from gpudiff._core.runtime import allowed_cores
+
 
 def write_cells(path, n_cells, n_genes):
     """Sparse counts at 5% density, in two groups that do not differ."""
@@ -30,16 +32,23 @@ def write_cells(path, n_cells, n_genes):
 
 
 def single_cell(folder):
-    """Sparse 20,000 genes x 50,000 cells at 5% density, 1,000 permutations"""
+    """Sparse 20,000 genes x 50,000 cells at 5% density, of which none differs"""
     write_cells(folder / "x.h5ad", 50_000, 20_000)
-    setup = f"import anndata; cells = anndata.read_h5ad('{folder}/x.h5ad')"
-    work = "gpudiff.differential_expression(cells, 'group', unit=False, permutations=1000)"
-    seconds, before, peak = fresh(setup, work)
-    show("EMD", seconds, "s", at_most=60)
+    setup = f"import anndata, illico; cells = anndata.read_h5ad('{folder}/x.h5ad')"
+    work = "gpudiff.differential_expression({}, 'group', unit=False)"
+    wilcoxon = (
+        "illico.asymptotic_wilcoxon({}, is_log1p=False, group_keys='group', reference='a', "
+        f"n_threads={allowed_cores()})"
+    )
+    # A first call on a few genes loads each one's compiled code.
+    (ours, before, peak), (peer, _, _) = (
+        fresh(f"{setup}; {call.format('cells[:, :300].copy()')}", call.format("cells"))
+        for call in (work, wilcoxon)
+    )
+    show("defaults", ours, "s")
     show("memory above the input", peak - before, "GiB", at_most=2)
-    show('EMD with permutations="auto"', fresh(setup, work.replace("1000", "'auto'"))[0], "s")
-    wilcoxon = "scanpy.tl.rank_genes_groups(cells, 'group', reference='a', method='wilcoxon')"
-    show("scanpy's Wilcoxon test", fresh(f"import scanpy; {setup}", wilcoxon)[0], "s")
+    show("illico's Wilcoxon test", peer, "s")
+    show("ours over illico's", ours / peer, "x", at_most=2)
 
 
 def million_cells(folder):

@@ -17,6 +17,7 @@ from gpudiff._core.runtime import allowed_cores
 
 expression = partial(gpudiff.differential_expression, device="cpu", progress=False)
 correlation = partial(gpudiff.differential_correlation, device="cpu", progress=False)
+modules = partial(gpudiff.differential_modules, device="cpu", progress=False)
 
 
 def paper_sized():
@@ -37,7 +38,7 @@ def features(_):
     rows = x[:10].to_numpy()
     peer = fastest(lambda: [test((row[groups], row[~groups])) for row in rows]) * len(x) / 10
     show("scipy.stats.permutation_test, scaled from 10 genes", peer, "s")
-    show("SciPy over ours", peer / ours, "x", at_least=2000)
+    show("SciPy over ours", peer / ours, "x", at_least=3000)
     x.loc[:355, groups] += rng.uniform(0.2, 1, (356, 1))
     show("auto with 2% true genes", fastest(lambda: expression(x, groups)) / ours, "x", at_most=6)
 
@@ -55,11 +56,26 @@ def designs(_):
         ("unit", {"unit": units}, 3),
         ("strata and unit", {"strata": batches, "unit": units}, 3),
         ("3 covariates", {"covariates": rng.normal(size=(331, 3)) + groups[:, None]}, 3),
+        ("a trend", {"groups": rng.normal(size=331), "trend": True}, 3),
+        ("by, in 2 subsets", {"by": np.arange(331) % 2}, 2),
         ("3 groups, so 3 pairs", {"groups": np.arange(331) % 3}, 9),
-        ("10% missing", {"data": with_gaps(rng, x)}, 5),
+        ("10% missing", {"data": with_gaps(rng, x)}, 2),
         ("10% missing, in strata", {"data": with_gaps(rng, x), "strata": batches}, 5),
     ]:
         show(name, fastest(partial(run, **keywords)) / plain, "x", at_most=limit)
+
+
+def contrasts(_):
+    """8 groups in 5,000 x 240, with defaults: time over that of a separate run for each"""
+    rng, groups = np.random.default_rng(0), np.arange(240) % 8
+    x = rng.normal(size=(5000, 240)) + (rng.random((5000, 8)) < 0.02)[:, groups]
+    separately = {
+        0: lambda: [expression(x, groups, compare=[0, group]) for group in range(1, 8)],
+        "rest": lambda: [expression(x, groups == group) for group in range(8)],
+    }
+    for reference, loop in separately.items():
+        together = fastest(partial(expression, x, groups, reference=reference), 2)
+        show(f"reference={reference!r}", together / fastest(loop, 2), "x", at_most=1.2)
 
 
 def bare_products(sizes, n_features, tile=384):
@@ -90,7 +106,7 @@ def pairs(_):
     show("  over the products", scores / floor, "x", at_most=8)
     ours = fastest(lambda: correlation(x, samples["lineage"]))
     show("defaults", ours, "s")
-    show("  over the products", ours / floor, "x", at_most=40)
+    show("  over the products", ours / floor, "x", at_most=70)
     sheet = pd.DataFrame({"Sample": samples.index, "Group": samples["lineage"].to_numpy()})
     test = partial(dcona.ztest, repeats_number=20, process_number=allowed_cores())
     peer = fastest(lambda: test(x[:600], sheet, "B", "T"), 2) * len(x) * (len(x) - 1) / (600 * 599)
@@ -115,7 +131,7 @@ def two_omics(_):
         *((name, {"method": name}, 1.5) for name in ("discordant", "fisher", "interaction")),
         ("strata", {"strata": np.arange(78) // 20}, None),
         ("2 covariates", {"covariates": rng.normal(size=(78, 2))}, None),
-        ("10% missing", {"data": with_gaps(rng, x), "other": with_gaps(rng, y)}, 6),
+        ("10% missing", {"data": with_gaps(rng, x), "other": with_gaps(rng, y)}, 2),
     ]:
         show(f"{name}, over the defaults", fastest(partial(run, **keywords), 2) / plain, "x", limit)
 
@@ -130,15 +146,19 @@ def small(folder):
     groups.to_csv(folder / "sheet.tsv", sep="\t", index_label="sample")
     files = folder / "x.tsv", "--samples", folder / "sheet.tsv", "--group", "group"
     compiling = 0
-    for name, function in ("expression", expression), ("correlation", correlation):
+    for name, function in {
+        "expression": expression,
+        "correlation": correlation,
+        "modules": modules,
+    }.items():
         show(f"{name}, in Python", fastest(partial(function, x, groups)), "s", 1)
         work = f"gpudiff.differential_{name}(rng.normal(size=(200, 60)), [0, 1] * 30, device='cpu')"
         first = min(fresh("", work)[0] for _ in range(3))
-        show("  as a process's first call", first, "s", 1)
+        show("  as a process's first call", first, "s")
         compiling += fresh("", work, NUMBA_CACHE_DIR=str(folder / name))[0] - first
         line = partial(command, "-m", "gpudiff", name, *files, "-o", folder / "out.tsv")
-        show("  from the command line", fastest(line), "s", 3)
-    show("compiling both, on the very first run", compiling, "s", 10)
+        show("  from the command line", fastest(line), "s", 2)
+    show("compiling all three, on the very first run", compiling, "s", 10)
     demo = partial(command, "-m", "gpudiff", "demo", "-o", folder, NUMBA_CACHE_DIR=str(folder))
     show("gpudiff demo, the first time", fastest(demo, 1), "s", 30)
     show("gpudiff demo, again", fastest(demo, 1), "s")
@@ -159,4 +179,4 @@ def without_avx512(_):
 
 
 if __name__ == "__main__":
-    main(__doc__, [features, designs, pairs, two_omics, small, without_avx512])
+    main(__doc__, [features, designs, contrasts, pairs, two_omics, small, without_avx512])

@@ -36,3 +36,11 @@ def test_untidy_rows_are_read_as_scipy_reads_them(card, most, seed):
         back = moved_rows(found, Backend.on_host())
     for part in "data", "indices", "indptr":
         assert_array_equal(getattr(back, part), getattr(expected, part))
+
+
+def test_duplicates_are_added_up_in_rows_that_are_already_sorted(card):
+    source = csr_array(([1.0, 2.0, 4.0], [1, 1, 2], [0, 3]), shape=(1, 3))
+    with card.activate():
+        rows = moved_rows(source, card)
+        rows.sum_duplicates()
+        assert_array_equal(to_host(rows.toarray()), [[0, 3, 4]])

@@ -10,6 +10,7 @@ from backends.cuda.studies import SMOOTH, TWO
 from scipy.sparse import csr_matrix
 
 from gpudiff import differential_correlation, differential_expression, differential_modules
+from gpudiff.correlation.null import counting
 from gpudiff.correlation.null.sampling import BATCH
 
 KINDS = "launches", "waits", "uploaded", "downloaded"
@@ -106,3 +107,11 @@ def test_input_on_the_card_never_passes_through_the_host(cupy, analysis, copies,
 
     fewer, more = map(downloaded, (200, 400))
     assert more - fewer < (4 * copies + 1) * 60 * 200
+
+
+def test_a_batch_too_long_for_one_task_is_still_added_up_on_the_card(cupy, monkeypatch):
+    arguments = differential_correlation, {"method": "fisher"}, 2, 10
+    monkeypatch.setattr(counting, "_LONGEST_TASK", 0)
+    few, many = traffic(*arguments)
+    assert many["launches"] > few["launches"]
+    assert many["downloaded"] - few["downloaded"] < BYTES_FOR_EACH_LABELLING * 8

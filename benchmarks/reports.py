@@ -12,16 +12,16 @@ import browsers
 
 LEUKEMIA = "x, samples = gpudiff.datasets.leukemia()\n"
 RESULTS = {
-    "Leukemia, distributions": f"{LEUKEMIA}r = gpudiff.differential_expression(x, samples.bcr_abl)",
-    "Leukemia, pairs": f"{LEUKEMIA}r = gpudiff.differential_correlation(x, samples.lineage)",
+    "Leukemia, expression": f"{LEUKEMIA}r = gpudiff.differential_expression(x, samples.bcr_abl)",
+    "Leukemia, correlation": f"{LEUKEMIA}r = gpudiff.differential_correlation(x, samples.lineage)",
+    "Leukemia, modules": (
+        f"{LEUKEMIA}x = x.loc[x.var(axis=1).nlargest(1000).index]\n"
+        "r = gpudiff.differential_modules(x, samples.lineage)"
+    ),
     "60,000 features x 200 samples": (
         "x = pd.DataFrame(rng.normal(size=(60_000, 200))).rename('ENSG{:011}'.format)\n"
         "x.iloc[:3000, 100:] += 0.6\n"
         "r = gpudiff.differential_expression(x, np.arange(200) // 100, permutations=1000)"
-    ),
-    "100 features x 50,000 samples": (
-        "x = rng.normal(size=(100, 50_000))\n"
-        "r = gpudiff.differential_expression(x, np.arange(50_000) % 2, permutations=100)"
     ),
 }
 # From an event to the end of the frame that shows its outcome.
@@ -33,9 +33,14 @@ TIMED = """{{
   return (performance.now() - start) / 1000;
 }}"""
 ACTIONS = {
-    "a click on a row": ("find('tbody').rows[{turn} + 1].cells[0].click()", 0.2),
+    "a click on a row": ("[...find('tbody').rows].at(({turn} + 1) % 3).cells[0].click()", 0.2),
     "a filter": ("find('[type=checkbox]').click()", None),
     "a sort": ("find('th.number').click()", None),
+    "a pasted list": (
+        "find('[type=search]').dispatchEvent(Object.assign(new Event('paste'), "
+        "{{ clipboardData: {{ getData: () => '1636_g_at\\nENSG0000000000{turn}' }} }}))",
+        None,
+    ),
 }
 TURNS = 6
 
@@ -51,7 +56,7 @@ def reports(folder):
         with browsers.launch(browser, folder) as tab:
             for name, page in pages.items():
                 started = time.perf_counter()
-                tab.open(page)
+                tab.open(page).run(TIMED.format(action=""))
                 show(f"{name}: opening in {browser}", time.perf_counter() - started, "s")
                 for what, (action, limit) in ACTIONS.items():
                     scripts = (TIMED.format(action=action.format(turn=n)) for n in range(TURNS))

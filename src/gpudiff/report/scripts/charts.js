@@ -8,6 +8,13 @@ const RESIZING_PAUSE_MS = 300;
 
 const chartWidth = ({ clientWidth }) => Math.max(NARROWEST_CHART, Math.min(clientWidth, WIDEST_CHART));
 
+const pen = element("canvas").getContext("2d");
+
+function textWidth(text, size) {
+  pen.font = `${size}px ${FONT.family}`;
+  return pen.measureText(text).width;
+}
+
 function axis(title, options = {}) {
   const frame = { showgrid: false, zeroline: false, showline: true, linecolor: "#333" };
   const text = { text: plain(title), standoff: 10, font: { size: 12 } };

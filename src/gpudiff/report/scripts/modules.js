@@ -2,7 +2,7 @@
 
 const NO_CORRELATION = -128;
 const DIVERGING = [[0, "#2166ac"], [0.5, "#f7f7f7"], [1, "#b2182b"]];
-const [HEATMAP_PIXELS, NAME_PIXELS] = [500, 10];
+const [HEATMAP_PIXELS, NAME_PIXELS, NAME_SIZE] = [500, 10, 8];
 
 function explore({ main, features }, { heatmaps }) {
   const figure = document.getElementById("chosen");
@@ -38,9 +38,11 @@ function drawHeatmaps(figure, { rows, columns, groups, percents }) {
   const lineHeight = Math.max(HEATMAP_PIXELS / perLine, NAME_PIXELS * rows.length);
   // Side by side, three have room for the columns' names only if those are needed.
   const namedBelow = perLine < 3 || `${rows}` !== `${columns}`;
-  const layout = { height: 110 + lineHeight * lines, margin: { l: 20, r: 12, t: 24, b: 20 } };
-  const look = { tickfont: { size: 8 }, showline: false };
-  layout.annotations = [];
+  // Left to find the margins, Plotly would draw everything twice.
+  const room = (names) => 8 + Math.max(...names.map((name) => textWidth(name, NAME_SIZE)));
+  const margin = { l: room(rows), r: 60, t: 24, b: namedBelow ? room(columns) : 8, autoexpand: false };
+  const layout = { height: margin.t + lineHeight * lines + margin.b, margin, annotations: [] };
+  const look = { tickfont: { size: NAME_SIZE }, showline: false, automargin: false };
   const traces = groups.map((group, place) => {
     const [line, side, id] = [Math.floor(place / perLine), place % perLine, place ? place + 1 : ""];
     const across = [side / perLine, (side + 0.96) / perLine];

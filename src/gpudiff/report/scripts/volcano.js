@@ -97,8 +97,7 @@ function padded(values) {
 // Stack the names in a margin on their own side, where they cover no point or other name.
 function stackLabels(points, [left, right], [bottom, top], width) {
   const sides = [points.filter(({ x }) => x < 0), points.filter(({ x }) => x >= 0)];
-  const pen = Object.assign(element("canvas").getContext("2d"), { font: `${LABEL_SIZE}px ${FONT.family}` });
-  const pixels = sides.map((side) => Math.max(0, ...side.map(({ name }) => pen.measureText(name).width + 10)));
+  const pixels = sides.map((side) => Math.max(0, ...side.map(({ name }) => textWidth(name, LABEL_SIZE) + 10)));
   const wanted = pixels.map((n) => n / (width - AXIS_PIXELS));
   const shrink = WIDEST_MARGINS / Math.max(WIDEST_MARGINS, sum(wanted));
   const span = (right - left) / (1 - shrink * sum(wanted));

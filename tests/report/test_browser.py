@@ -229,6 +229,7 @@ def test_a_comparison_filters_the_table_and_rows_draw_their_own_subset(visit):
     values = data.loc[column(tab, "feature")[0], sheet["tissue"] == "kidney"].to_numpy()
     expected = np.sort(values[:40].reshape(2, 20))
     assert_allclose([box["x"] for box in traces(tab, "chosen")], expected, atol=0.02)
+    assert search(tab, "sham") == "sham: a group, to choose in the group filter."
 
 
 def test_eight_long_names_stay_distinct_inside_and_off_the_data(visit):

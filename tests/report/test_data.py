@@ -55,6 +55,7 @@ def test_a_scatters_samples_keep_their_partners_and_lose_their_order():
 def test_rounding_keeps_far_tails_and_missing_values():
     x = [1.234567e-300, -7.1, 0, np.nan, np.inf]
     assert_allclose(rounded(x), x, 1e-7)
+    assert rounded([1.2, 1.45], bits=1).tolist() == [1, 1.5]
 
 
 @pytest.mark.parametrize("reference", ["control", "rest"])
@@ -94,6 +95,12 @@ def test_a_feature_left_off_the_page_is_traced_to_the_file(monkeypatch, without_
     assert reasons.keys() == set(result.table["feature"][5:])
     assert re.fullmatch("significant, .* genes.tsv", reasons[result.table["feature"][5]])
     assert reasons[result.table["feature"][59]].startswith("not significant")
+
+
+def test_a_search_of_a_cut_long_table_points_to_the_other_rows(monkeypatch, without_pictures):
+    monkeypatch.setattr(expression, "MOST_ROWS", 5)
+    table = expression.content(examples.screen(), Sources({"table": "all.tsv"})).tables["main"]
+    assert table.data()["leftOff"].endswith("are in all.tsv.")
 
 
 def test_of_too_many_pairs_the_largest_hub_keeps_all_of_its_own(monkeypatch, without_pictures):

@@ -66,6 +66,18 @@ def test_finding_nothing_is_not_reported_as_no_difference(analysis):
     assert "strongest evidence" not in text
 
 
+def test_with_no_call_the_small_pvalues_are_set_against_chance():
+    result = gpudiff.differential_expression(examples.study()[0][8:], np.arange(120) % 2)
+    small = (result.table["pvalue"] <= 0.05).sum()
+    assert re.search(f"at most 0.05 for {small} features?, .* up to 3 on", words(render(result)))
+
+
+def test_a_long_table_of_pairs_counts_each_call_once():
+    result = examples.screen(gpudiff.differential_correlation)
+    table = correlation.content(result, Sources()).tables["comparisons"].frame
+    assert table["significant"].sum() == result.n_significant > 0
+
+
 def test_a_design_that_cannot_reach_alpha_says_so():
     x = np.array([[1, 2, 3, 7, 8, 9.5]])
     assert "cannot reach alpha" in render(gpudiff.differential_expression(x, list("aaabbb")))
@@ -138,6 +150,7 @@ def test_the_page_names_the_files_columns_donors_and_adjustments():
 def test_stability_and_gene_sets_are_findings():
     result = examples.genes(True)
     stability = result.stability(4)
+    stability.loc[stability["feature"] == result.table["feature"][0], "called"] = 0.25
     findings = section(render(result, SETS, stability=stability), "findings")
     called = result.table.query("qvalue <= 0.05")["feature"]
     stable = (stability.set_index("feature")["called"][called] >= 0.5).sum()
@@ -156,6 +169,13 @@ def test_the_pairs_of_groups_add_up_to_the_findings_and_their_own_counts_are_exp
     table = expression.content(result, Sources()).tables["pairwise"].frame
     assert table["largest_for"].sum() == result.n_significant > 0
     assert "a separate test of just those two groups" in words(render(result))
+
+
+def test_many_groups_are_given_by_their_sizes():
+    data, _ = examples.study()
+    guides = ["control"] * 15 + [f"guide {i // 5}" for i in range(105)]
+    result = gpudiff.differential_expression(data, guides, reference="control", permutations=0)
+    assert "control (15 samples) and 21 groups of 5 samples" in section(render(result), "methods")
 
 
 def test_a_long_table_lists_what_could_not_be_tested():

@@ -111,11 +111,11 @@ class Comparison:
     def size_range(self) -> str:
         """The sizes of groups that are too many to list, but for a reference's."""
         sizes = list(self.result.record["groups"].values())
-        if self._arguments["reference"] in (None, REST):
-            return f"{len(sizes):,} groups of {min(sizes):,} to {counted(max(sizes), self.sample)}"
-        first, *sizes = sizes
-        others = f"{len(sizes):,} groups of {min(sizes):,} to {max(sizes):,}"
-        return f"{self.groups[0]} ({counted(first, self.sample)}) and {others}"
+        reference = ""
+        if self._arguments["reference"] not in (None, REST):
+            reference = f"{self.groups[0]} ({counted(sizes.pop(0), self.sample)}) and "
+        fewest = f"{min(sizes):,} to " if min(sizes) < max(sizes) else ""
+        return f"{reference}{len(sizes):,} groups of {fewest}{counted(max(sizes), self.sample)}"
 
     @property
     def ends(self) -> tuple[str, str]:

@@ -111,6 +111,8 @@ def _features(result: ExpressionResult, table: pd.DataFrame, sources: Sources) -
         f", and ranked below the rows on this page. It is in {sources.whole_table}"
     )
     reasons = reasons.where(rest["score"].notna(), "not tested: " + rest["note"].astype(str))
+    if result.contrasts and len(held.frame) < len(table):
+        held = replace(held, left_off=f"Rows that rank lower are in {sources.whole_table}.")
     return replace(held, hidden=_only_saved(held.frame), absent=sources.absent(reasons))
 
 

@@ -9,7 +9,7 @@ from gpudiff._core.notes import Note, worded
 from gpudiff._core.result import Result
 
 _DEPTH = {"counts", "count_residuals", "depth_adjusted"}
-_TOLD_ELSEWHERE = {"table_is_short", "counts", "count_residuals"}
+_TOLD_ELSEWHERE = {"table_is_short", *_DEPTH}
 """A page says what its own table holds, and gives normalisation with the design."""
 
 

@@ -47,6 +47,8 @@ class PageTable:
     """Columns that are only saved."""
     absent: Mapping[str, list[str]] = field(default_factory=dict)
     """For each reason, the names that a search should explain by it."""
+    left_off: str = ""
+    """What a search adds if a name that it finds may have more rows than the page holds."""
 
     @cached_property
     def shown(self) -> list[str]:
@@ -107,6 +109,7 @@ class PageTable:
             "columns": [self._column(name) for name in self.frame],
             "called": None if self.called is None else np.array(self.called, np.uint8),
             "absent": list(self.absent.items()),
+            "leftOff": self.left_off,
         }
 
     def _write(self, column: str, value: Any) -> str:

@@ -22,6 +22,9 @@ class Search {
       }),
     );
     this.reasons = new Map();
+    for (const { name, levels } of columns.filter(({ name }) => ["group", "subset"].includes(name))) {
+      for (const level of levels) this.reasons.set(fold(level), `a ${name}, to choose in the ${name} filter`);
+    }
     for (const [reason, names] of absent) {
       for (const name of names) for (const key of keysOf(name)) this.reasons.set(key, reason);
     }

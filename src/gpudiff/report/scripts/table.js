@@ -119,6 +119,7 @@ class Table extends EventTarget {
     );
     const hidden = found.length - this.matches.length;
     if (query && hidden) messages.push(`Matching rows hidden by the filters: ${count(hidden)}.`);
+    if (query && found.length && this.leftOff) messages.push(this.leftOff);
     this.find(".messages").replaceChildren(...messages.map((text) => element("li", text)));
     const terms = selected.map(([{ name, levels }, select]) => `${name}: ${levels[select.value]}`);
     terms.push(onlyCalled && "significant only", query && `search: ${shorten(query, 80)}`);

@@ -147,6 +147,14 @@ def test_the_page_names_the_files_columns_donors_and_adjustments():
     assert not re.search(r"took|\d s\b", methods)
 
 
+def test_donors_in_both_groups_are_counted_once_and_said_to_be_paired():
+    data, groups = examples.study()
+    donors = pd.Series(np.arange(120) % 3, data.columns, name="ind")
+    page = render(gpudiff.differential_expression(data, groups, unit=donors))
+    assert "120 cells from 3 donors" in section(page, "findings")
+    assert "conditions within each of 3 donors (ind), not between single cells" in words(page)
+
+
 def test_stability_and_gene_sets_are_findings():
     result = examples.genes(True)
     stability = result.stability(4)

@@ -17,7 +17,8 @@ _NAME_LETTERS, _TITLE_LETTERS = 80, 30
 _GROUPS_IN_TITLE, _MOST_LISTED = 4, 20
 _CELLS_PER_UNIT = 20
 """Nobody takes so many bulk samples from each donor."""
-_UNIT_NOUNS = "donor", "patient", "subject", "individual", "participant", "animal"
+_PEOPLE = "donor", "patient", "subject", "individual", "participant"
+_UNIT_NOUNS = *_PEOPLE, "animal", "replicate", "culture", "well", "plate"
 
 
 @dataclass(frozen=True)
@@ -90,8 +91,18 @@ class Comparison:
 
     @cached_property
     def unit(self) -> str:
+        """What a unit is: what its column's name says, or else the usual thing."""
         column = self.column("unit").casefold()
-        return next((noun for noun in _UNIT_NOUNS if noun in column), "replicate")
+        nouns, usual = _UNIT_NOUNS, "replicate"
+        if self.sample == "cell":
+            nouns, usual = (*nouns, "sample"), "donor"
+        return next((noun for noun in nouns if noun in column), usual)
+
+    @property
+    def paired(self) -> bool:
+        """Whether some unit has samples in more than one group."""
+        units = self.result.record["units"]
+        return bool(units) and sum(units.values()) > self._arguments["unit"]
 
     @property
     def total(self) -> str:

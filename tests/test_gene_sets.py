@@ -142,6 +142,34 @@ def test_scores_give_each_set_a_direction_and_its_leading_genes(compare):
     assert_allclose(table["qvalue"], stats.false_discovery_control(table["pvalue"]))
 
 
+@pytest.mark.parametrize("shift", [0, 3], ids=["labels decide", "other genes decide"])
+def test_a_set_must_beat_both_the_labellings_and_the_other_genes(shift, monkeypatch):
+    rng = np.random.default_rng(0)
+    values, shifts = rng.normal(size=(2, 200, 401)).astype(np.float32)
+    values += np.repeat(rng.normal(size=(10, 401)), 20, axis=0) * (shift == 0)
+    values[:, 0] += shift + np.repeat(np.linspace(0, 2, 10), 20)
+    shifts[:, 0] += np.repeat(np.resize([2, 0, -2], 10), 20)
+    blocks = [(np.arange(200), values, shifts)]
+    monkeypatch.setattr("gpudiff.gene_sets.scores.relabelled_scores", lambda *_: blocks)
+    table = scored(noise()).table.set_index("gene_set").loc[list(BLOCKS)]
+
+    sizes = np.maximum(stats.halfnorm.mean() + stats.halfnorm.std() * stats.zscore(values, 1), 0)
+    pvalues = []
+    for genes, side in (sizes * np.sign(shifts), "two-sided"), (sizes, "greater"):
+        means = genes.reshape(10, 20, -1).mean(axis=1)
+        null = stats.zscore(np.abs(means), 1)
+        ranked = [
+            stats.mannwhitneyu(
+                genes[own, 0], np.delete(genes[:, 0], own), use_continuity=False, alternative=side
+            )
+            for own in BLOCKS.values()
+        ]
+        both = np.maximum([(null >= x).mean() for x in null[:, 0]], [x.pvalue for x in ranked])
+        above = np.array([x.statistic for x in ranked]) > 20 * 180 / 2
+        pvalues.append(np.where((above == (means[:, 0] > 0)) | (side == "greater"), both, 1))
+    assert_allclose(table["pvalue"], np.minimum(2 * np.minimum(*pvalues), 1), rtol=0.02)
+
+
 def test_genes_that_move_together_do_not_make_a_call():
     calls, naive = [], []
     for seed in range(20):
@@ -185,7 +213,9 @@ def test_three_groups_have_no_direction_and_a_trend_has_one():
 
 
 def test_a_design_with_few_labellings_says_that_it_only_ranks():
-    assert "too few labellings" in scored(noise()[:, 27:33], TWO[27:33]).summary
+    assert "design has too few labellings" in scored(noise()[:, 27:33], TWO[27:33]).summary
+    by = np.where(np.abs(np.arange(60) - 29.5) < 3, "small", "large")
+    assert "Some comparisons have too few" in scored(noise(), by=by).summary
 
 
 def test_each_comparison_of_a_long_result_is_tested():

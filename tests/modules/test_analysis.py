@@ -231,8 +231,9 @@ def test_two_layers_find_one_regulator_with_its_targets_and_ignore_pairs_within_
 
 
 def three_groups():
+    """Six copies of one group's values, so that chance calls nothing. Liver's c gains a module."""
     rng = np.random.default_rng(0)
-    x = rng.normal(size=(50, 300))
+    x = np.tile(rng.normal(size=(50, 50)), 6)
     correlate(x[:12, 100:150], 0.7, rng)
     data, groups = framed(x, np.tile(np.repeat(["a", "b", "c"], 50), 2))
     return data, groups, np.repeat(["liver", "lung"], 150)
@@ -264,6 +265,18 @@ def test_a_long_table_holds_the_runs_of_its_parts(sets):
     assert_frame_equal(part.edges(), alone.edges())
     with pytest.raises(InputError, match="part"):
         result.edges()
+
+
+def test_a_lone_module_among_many_searches_gets_the_labellings_that_a_call_needs(monkeypatch):
+    data, groups, tissue = three_groups()
+    options = {"reference": "a", "by": tissue, "max_modules": 1}
+    few = run(data, groups, permutations=39, **options)
+    assert few.n_significant == 0
+    assert any("Use at least 80" in note for note in few.notes)
+    monkeypatch.setattr(pipeline, "automatic_count", lambda *_: 39)
+    result = run(data, groups, permutations="auto", **options)
+    assert_calls(result, LOST)
+    assert result.record["permutations"] == 39
 
 
 def test_a_subset_that_lacks_a_group_keeps_the_groups_columns():

@@ -5,12 +5,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import stats
 
 from gpudiff.backends import Backend
 from gpudiff.correlation.null.pool import GroupRows
-from gpudiff.modules import features, sets
+from gpudiff.modules import features, members, search, sets
 from gpudiff.modules.rows import Rows
-from gpudiff.modules.significance import pooled_pvalues, search_qvalues, standardised
+from gpudiff.modules.scoring import automatic_count
+from gpudiff.modules.significance import SearchNull, pooled_pvalues, search_qvalues, standardised
 
 SHAPES = pytest.mark.parametrize(
     ("sizes", "layers"),
@@ -85,14 +87,104 @@ def test_a_sets_scores_do_not_depend_on_its_padding_or_its_neighbours():
     given_sets = [[np.arange(3, 36)], [np.arange(30, 68)]]
     (bundle,) = sets.bundles(given_sets)
     together = sets.Scorer.of(bundle, rows).scores(rows)[0]
-    for (members,), (spread, _), scores in zip(given_sets, together, together, strict=True):
-        whole = [np.ones((1, len(members)), dtype=np.float32)]
-        alone = sets.Scorer.of(sets.Bundle(np.zeros(1), [members[None]], whole), rows)
+    for (own,), scores in zip(given_sets, together, strict=True):
+        whole = [np.ones((1, len(own)), dtype=np.float32)]
+        alone = sets.Scorer.of(sets.Bundle(np.zeros(1), [own[None]], whole), rows)
         assert_allclose(alone.scores(rows)[0, 0], scores, rtol=1e-3)
-        first, second = (r[0][np.ix_(members, members)] for r in matrices)
+        first, second = (r[0][np.ix_(own, own)] for r in matrices)
         vector = np.linalg.eigh(12 * first + 20 * second)[1][:, -1]
         strengths = [np.arcsinh(vector @ r @ vector - 1) for r in (first, second)]
-        assert spread == pytest.approx(np.ptp(strengths) * (12 * 20) ** 0.5 / 32, rel=1e-3)
+        weights = 1 / (((12 * first + 20 * second) / 32) ** 4).sum(axis=1)
+        pairs = weights @ ((first - second) / (1.001 - first * second)) ** 4 @ weights
+        assert_allclose(scores, [np.ptp(strengths) * (12 * 20) ** 0.5 / 32, pairs**0.25], rtol=1e-3)
+
+
+def test_a_chain_steps_to_the_largest_damped_loads_and_scores_its_eigenvalues():
+    rows, (first, second), _ = drawn((12, 20), (70,), batch=1)
+    start = np.zeros((1, 70), dtype=np.float32)
+    start[0, 5] = 1
+    (rung,) = search.climb(rows, [start], [[(12, 12), (6, 6)]])
+    for direction, (high, low) in enumerate([(first[0], second[0]), (second[0], first[0])]):
+        damped, signs = high - low / 2, start[0]
+        for size, diagonal in (12, 0.5), (6, 0):
+            np.fill_diagonal(damped, diagonal)
+            loads = damped @ signs
+            signs = np.sign(loads) * (stats.rankdata(-np.abs(loads)) <= size)
+        assert_allclose(rung.signs[0][0, direction * rung.scores.shape[2]], signs)
+        upper, lower = (np.sqrt(signs @ r @ signs / 6) for r in (high, low))
+        # An eigenvalue under 1 counts as far below as the same excess would count above.
+        lower = lower if lower >= 1 else 2 - np.sqrt(2 - lower**2)
+        assert rung.scores[0, direction, 0] == pytest.approx(upper - lower, rel=1e-4)
+
+
+def test_a_member_is_compared_with_the_module_without_itself():
+    rows, (first, second), _ = drawn((12, 20), (70,), batch=1)
+    signs = np.r_[1.0, -1, 1, 1, 1, np.zeros(65)]
+    follows, change = members._against(rows, 0, 0, signs)
+    for feature in 1, 2, 40:
+        others = signs * (np.arange(70) != feature)
+        r = first[0][feature] @ others / np.sqrt(others @ first[0] @ others)
+        mean = (first - second)[0][feature] @ others / np.count_nonzero(others)
+        assert_allclose([follows[feature], change[feature]], [r, np.sign(r) * mean], rtol=1e-4)
+
+
+def rows_of(first, second):
+    """Rows whose correlations are exactly these two matrices', as if from 50 samples each."""
+    units = [np.linalg.cholesky(r)[None].astype(np.float32) for r in (first, second)]
+    groups = [GroupRows(x, x, None, np.ones(x.shape[:2]), np.array([50])) for x in units]
+    return Rows.of(groups, [slice(None)], np.array([50, 50]), Backend.on_host())
+
+
+def one_factor(loadings):
+    return np.outer(loadings, loadings) + np.diag(1 - np.square(loadings))
+
+
+@pytest.mark.parametrize(
+    ("core", "others", "size", "joins"),
+    [
+        ((0.9, 0), (0.7, 0), 20, True),
+        ((0.9, 0.5), (0.7, 0.9), 20, False),
+        ((0.95, 0.8), (0.42, -0.3), 20, False),
+        ((0.55, 0), (0.36, 0), 11, True),
+        ((0.55, 0), (0.36, 0), 200, False),
+    ],
+    ids=["follower", "keeps its r", "faint", "significant", "not among many features"],
+)
+def test_a_member_follows_the_module_and_changes_with_it(core, others, size, joins):
+    loadings = np.zeros((size, 2))
+    loadings[:10], loadings[10] = core, others
+    signs = (np.arange(size) < 10).astype(float)
+    (found,) = members._members(rows_of(*map(one_factor, loadings.T)), 0, [signs])
+    assert np.flatnonzero(found).tolist() == [*range(10 + joins)]
+
+
+def test_a_later_module_is_given_no_better_score_than_an_earlier_one(monkeypatch):
+    rows = rows_of(np.eye(6), np.eye(6))
+    cores = iter([(1.0, 0, [np.r_[1.0, 1, 0, 0, 0, 0]]), (5.0, 0, [np.r_[1.0, 1, 0, 0]])])
+    monkeypatch.setattr(members, "_best_core", lambda *_: next(cores))
+    null = SearchNull(np.zeros(1), np.ones(1), np.array([1.0, 0, 2, 3]))
+    found = members.find_modules(rows, [np.ones((1, 6))], [np.ones(6, bool)], [], null)
+    assert [next(found)[:2] for _ in range(2)] == [(1, 0.75)] * 2
+
+
+def test_a_pattern_that_only_the_other_group_has_is_no_module_of_this_one():
+    rows = rows_of(np.eye(10), one_factor(np.full(10, 0.9)))
+    held = rows.eigengenes([np.resize(np.float32([1, -1]), (1, 1, 10))])
+    assert search._scores(rows, held, *np.eye(2, dtype=np.float32)) == pytest.approx(0, abs=1e-6)
+
+
+def test_a_search_is_judged_against_each_labellings_best_standardised_score():
+    scores = np.random.default_rng(0).normal([[0], [50]], [[1], [9]], (2, 40)).astype(np.float32)
+    null, standard = SearchNull.of(scores), stats.zscore(scores, axis=1)
+    assert_allclose(null.standardise(scores[:, 0]), standard[:, 0], rtol=1e-4)
+    best = standard.max(axis=0)
+    assert null.pvalue(best[0]) == np.mean(best >= best[0])
+    assert null.pvalue(np.sort(best[1:])[-3] + 1e-5) == 4 / 40
+
+
+def test_costly_labellings_are_fewer_and_a_smaller_alpha_takes_more():
+    shapes = ([600], 100, 0.05), ([600], 100, 0.01), ([20_000], 2000, 0.05)
+    assert [automatic_count(x, [], n, alpha) for x, n, alpha in shapes] == [1000, 5000, 200]
 
 
 @given(st.integers(0, 2**32), st.integers(1, 6), st.integers(2, 30))

@@ -23,6 +23,7 @@ from gpudiff.study.contrasts import Contrast
 Enriched = ExpressionResult | CorrelationResult | ModuleResult
 
 _PERMUTATIONS = 100  # Over alpha. The smallest q-value is then a fiftieth of it.
+_ERRORS_LISTED = 3  # More would bury the summary.
 _COLUMNS = [
     *Contrast._fields,
     *("module", "gene_set", "size", "overlap", "expected", "fold_enrichment", "pvalue", "qvalue"),
@@ -70,6 +71,7 @@ class _Part(NamedTuple):
     matched: Matched
     subject: str
     n_called: int
+    few_labellings: bool
 
 
 def enrich(
@@ -126,7 +128,9 @@ def enrich(
     table = table[[name for name in _COLUMNS if name in table and name not in hidden]]
     n_significant = int((table["qvalue"] <= result.alpha).sum())
     sentences = _summary(result, [*parts.values()], n_significant, count)
-    sentences += [f"Left out {key}: {error}" for key, error in errors[:3]]
+    sentences += [f"Left out {key}: {error}" for key, error in errors[:_ERRORS_LISTED]]
+    if (n_more := len(errors) - _ERRORS_LISTED) > 0:
+        sentences.append(f"Other comparisons left out: {n_more:,}.")
     return Enrichment(table, n_significant, " ".join(sentences), "scores" if count else "overlap")
 
 
@@ -170,12 +174,13 @@ def _test_part(result: Enriched, catalogue: Catalogue, hub: Hashable, count: int
             )
         table = table.drop(columns="pvalue").join(scores)
     table["qvalue_within"] = benjamini_hochberg(table["pvalue"].to_numpy(float))
-    return _Part(table, matched, subject, len(set().union(*chosen.values())))
+    n_called = len(set().union(*chosen.values()))
+    return _Part(table, matched, subject, n_called, bool(count) and _has_few_labellings(result))
 
 
 def _summary(result: Enriched, parts: list[_Part], n_significant: int, count: int) -> list[str]:
     """The counts of genes are those of the comparison that tested the most."""
-    _, matched, subject, n_called = max(parts, key=lambda part: len(part.matched.places))
+    _, matched, subject, n_called, _ = max(parts, key=lambda part: len(part.matched.places))
     n_rows, n_genes = sum(len(part.table) for part in parts), len(matched.places)
     rows = "gene sets" if n_rows == len(matched.sets) else "tests of a gene set"
     if count:
@@ -184,8 +189,9 @@ def _summary(result: Enriched, parts: list[_Part], n_significant: int, count: in
             "permutations of the labels, and more than the other genes, at a false discovery rate "
             f"of {100 * result.alpha:g}%."
         ]
-        if not result.contrasts and _has_few_labellings(result):
-            sentences.append("This design has too few labellings to call a set: go by the order.")
+        if n_few := sum(part.few_labellings for part in parts):
+            where = "This design has" if n_few == len(parts) else "Some comparisons have"
+            sentences.append(f"{where} too few labellings to call a set: go by the order.")
     elif n_rows:
         share = f" ({n_called:,} of {n_genes:,} tested genes)" if len(parts) == 1 else ""
         sentences = [

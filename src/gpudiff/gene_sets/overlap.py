@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import hypergeom
 
 from gpudiff.correlation import CorrelationResult
 from gpudiff.correlation.edges import all_edges, edges_at
@@ -49,6 +48,8 @@ def called_genes(matched: Matched, tested: "pd.Index[Any]", called: Collection[A
 
 def over_representation(matched: Matched, chosen: set[str]) -> pd.DataFrame:
     """Count each set's chosen genes, and give Fisher's one-sided p-value."""
+    from scipy.stats import hypergeom  # Most of a second, which a report without sets is spared.
+
     n_background = len(matched.places)
     hits = [[gene for gene in genes if gene in chosen] for genes in matched.sets.values()]
     size = np.array([len(genes) for genes in matched.sets.values()])

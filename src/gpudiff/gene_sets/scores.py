@@ -13,8 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtr
-from scipy.stats import rankdata
 
+from gpudiff._core.arrays import midranks
 from gpudiff._core.fdr import Floats
 from gpudiff._core.memory import check_fits
 from gpudiff._core.runtime import Runtime
@@ -96,14 +96,14 @@ def _permuted_means(
 
 def _rank_sums(values: Floats, of_sets: Any) -> Floats:
     """Wilcoxon's z for each set's genes against the others, allowing for ties."""
-    ranks, total, sizes = rankdata(values), len(values), np.diff(of_sets.indptr)
+    ranks, total, sizes = midranks(values[None])[0], len(values), np.diff(of_sets.indptr)
     variances = ranks.var() * (total - sizes) / (sizes * max(total - 1, 1))
     return (of_sets @ ranks - ranks.mean()) / np.sqrt(np.where(variances > 0, variances, np.inf))
 
 
 def _places(values: Floats) -> Floats:
     """Each gene's place from the top, as a share of all the genes."""
-    return rankdata(-values, "ordinal") / len(values)
+    return (1 + np.argsort(np.argsort(-values, kind="stable"))) / len(values)
 
 
 def _leading(members: NDArray[np.intp], places: Floats) -> NDArray[np.intp]:

@@ -1,7 +1,8 @@
 """`differential_modules`: check the arguments, test each contrast, and say what limits it."""
 
+import math
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -92,7 +93,8 @@ def differential_modules(
     max_modules : int
         The most modules to search for. The search also stops at the first that is not significant.
     permutations : "auto" or int
-        "auto" is 50 / `alpha`, and down to 10 / `alpha` where a labelling is costly.
+        "auto" is 50 / `alpha`, and down to 10 / `alpha` where a labelling is costly. Among very
+        many comparisons, a module that beats every labelling gets as many as a call needs.
 
     Returns
     -------
@@ -153,6 +155,8 @@ class ModuleTests(Analysis[Outcome, ModuleResult]):
     def run(self, study: Study, contrast: Contrast, run: Run) -> Outcome:
         settings, alpha = self.settings, run.options.alpha
         outcome = run_contrast(study, settings, run.options, run.runtime)
+        if longer := _longer_search(outcome, settings, run):
+            outcome = run_contrast(study, longer, run.options, run.runtime)
         modules, slots = outcome.modules, outcome.labellings.slots
         if outcome.skipped:
             run.note(contrast, _SKIPPED(n=len(outcome.skipped)))
@@ -172,10 +176,8 @@ class ModuleTests(Analysis[Outcome, ModuleResult]):
         searched = settings.catalogue is None
         tables = Tables(study, parts, {key: _group_numbers(key, run) for key in parts}, searched)
         count = min(part.labellings.count for part in parts.values())
-        needed = int(np.ceil((len(parts) if searched else 1) / alpha))
-        if any(
-            x.labellings.count + 1 < needed and not x.labellings.enumerated for x in parts.values()
-        ):
+        needed = math.ceil((len(parts) if searched else 1) / alpha)
+        if settings.permutations and any(_too_few(x, needed) for x in parts.values()):
             run.note(Contrast(), _FEW_PERMUTATIONS(n=count, alpha=alpha, needed=needed))
         run.arguments |= {
             "correlation": next(iter(parts.values())).measure,
@@ -196,6 +198,24 @@ class ModuleTests(Analysis[Outcome, ModuleResult]):
         )
         result.record["permutations"] = count
         return result
+
+
+def _too_few(outcome: Outcome, needed: int) -> bool:
+    return outcome.labellings.count + 1 < needed and not outcome.labellings.enumerated
+
+
+def _longer_search(outcome: Outcome, settings: Settings, run: Run) -> Settings | None:
+    """Give more labellings to a module that beat them all, if many searches leave it uncallable."""
+    if settings.permutations or settings.catalogue is not None or not outcome.modules:
+        return None
+    study = run.study
+    n_subsets = 1 if study.subsets is None else len(study.subsets.categories)
+    n_groups = 1 if study.reference is None else len(study.design.names)
+    needed = math.ceil(n_subsets * n_groups / run.options.alpha)
+    unbeaten = outcome.modules[0].pvalue <= 1 / (outcome.labellings.count + 1)
+    return (
+        replace(settings, permutations=needed) if unbeaten and _too_few(outcome, needed) else None
+    )
 
 
 def _group_numbers(contrast: Contrast, run: Run) -> list[int]:

@@ -12,7 +12,7 @@ from gpudiff.correlation.null.pool import GroupRows, Pool
 from gpudiff.correlation.pairs.formulas import MIN_SAMPLES, on_shared_samples
 from gpudiff.study.matrix import Indices
 
-_PAIRS_AT_ONCE = 2**20
+_PAIRS_AT_ONCE = 2**20  # With gaps, each pair takes six products.
 
 
 @dataclass(frozen=True)

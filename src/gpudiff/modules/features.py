@@ -18,6 +18,7 @@ _SAMPLED_PARTNERS = 4096  # Enough for a weight or an average, and it keeps thei
 _ABOVE_ONE = 1.001  # Two copies of one feature would otherwise give 0 / 0.
 _NO_CHANGE = 1e-12  # What rounding alone can add up to.
 _TILE = 2**16  # The several temporaries of a term stay in a core's cache.
+_FEWEST_ROWS = 64  # Of a tile: a thinner product runs far below BLAS's speed.
 
 
 def rewiring(rows: Rows, weights: Sequence[Array], layer: int) -> Array:
@@ -117,7 +118,7 @@ def _pair_sums(rows: Rows, own: Layer, partners: Layer, term: Term, weights: Arr
     """Sum a weighted term over each feature's partners, a tile of pairs at a time."""
     xp, batch = rows.backend.xp, own.left.shape[0]
     entries = rows.backend.batch_entries if rows.backend.max_threads else _TILE
-    height = min(own.size, max(entries // partners.size, 64))
+    height = min(own.size, max(entries // partners.size, _FEWEST_ROWS))
     pieces = []
     for some in spans(batch, max(1, entries // (height * partners.size))):
         weight = weights[some if weights.shape[0] > 1 else slice(None), :, None]

@@ -33,9 +33,8 @@ def with_even_gaps(pool: Pool, backend: Backend) -> tuple[Pool, int]:
     uneven = np.flatnonzero(pool.incomplete)
     uneven = uneven[_follow_groups(missing[uneven], pool)]
     missing[uneven] = np.any([missing[np.ix_(uneven, x)] for x in _counterparts(pool)], axis=0)
-    return replace(pool, values=xp.where(backend.asarray(missing), xp.nan, pool.values)), len(
-        uneven
-    )
+    values = xp.where(backend.asarray(missing), xp.nan, pool.values)
+    return replace(pool, values=values), len(uneven)
 
 
 def _follow_groups(missing: NDArray[np.bool_], pool: Pool) -> NDArray[np.bool_]:
@@ -52,13 +51,13 @@ def _counterparts(pool: Pool) -> list[Indices]:
     """For each group, match every sample with one of that group's in its stratum, or itself."""
     labels, strata = pool.design.labels, pool.slots.strata[pool.slots.of_sample]
     n_groups = len(pool.design.names)
-    cells = strata * n_groups + labels
-    sizes = np.bincount(cells, minlength=(strata.max() + 1) * n_groups)
-    starts, order = np.cumsum(sizes) - sizes, np.argsort(cells, kind="stable")
-    place = pd.Series(cells).groupby(cells).cumcount().to_numpy()
+    blocks = strata * n_groups + labels
+    sizes = np.bincount(blocks, minlength=(strata.max() + 1) * n_groups)
+    starts, order = np.cumsum(sizes) - sizes, np.argsort(blocks, kind="stable")
+    place = pd.Series(blocks).groupby(blocks).cumcount().to_numpy()
     matches = []
     for group in range(n_groups):
         wanted = strata * n_groups + group
-        wanted = np.where(sizes[wanted] > 0, wanted, cells)
+        wanted = np.where(sizes[wanted] > 0, wanted, blocks)
         matches.append(order[starts[wanted] + place % sizes[wanted]])
     return matches

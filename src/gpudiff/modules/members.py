@@ -24,7 +24,9 @@ _SHARE_OF_CORE = 0.5
 """Of the core's median r, and of its median change. A faint follower is no member, however many
 samples make it significant, and nor is a neighbour that kept its correlation."""
 _ROUNDS = 2  # The second has a better eigengene than the core's.
-_FEWEST_MEMBERS = 3
+_FEWEST_MEMBERS = 3  # With fewer, the core stays as it is.
+_BELOW_ONE = 0.999  # Fisher's z of 1 is infinite.
+_NO_VARIANCE = 1e-6  # What is left of an eigengene without its only member.
 
 
 class Found(NamedTuple):
@@ -90,7 +92,7 @@ def _members(rows: Rows, direction: int, core: list[Floats]) -> list[Floats]:
         for layer in range(len(members)):
             follows, change = _against(rows, layer, direction, members[rows.partner(layer)])
             n_samples = rows.sizes[rows.directions.high[direction] > 0].sum()
-            z = np.arctanh(np.minimum(np.abs(follows), 0.999)) * np.sqrt(n_samples - 3)
+            z = np.arctanh(np.minimum(np.abs(follows), _BELOW_ONE)) * np.sqrt(n_samples - 3)
             chosen = benjamini_hochberg(2 * ndtr(-z)) <= _MEMBER_FDR
             # The size that tests best can also be too large, and half of that core is chance.
             if (sure := chosen & (core[layer] != 0)).any():
@@ -111,6 +113,6 @@ def _against(rows: Rows, layer: int, direction: int, signs: Floats) -> tuple[Flo
     upper, lower = to_host(rows.loads(layer, module, np.stack([high, low])))[0].astype(float)
     variance = float(to_host(module.left * module.right * rows.by_column(high)).sum())
     own = signs if rows.single else 0
-    variance_without = np.maximum(variance - 2 * own * upper - own * own, 1e-6)
+    variance_without = np.maximum(variance - 2 * own * upper - own * own, _NO_VARIANCE)
     count = np.maximum(np.count_nonzero(signs) - own * own, 1)
     return upper / np.sqrt(variance_without), np.sign(upper) * (upper - lower) / count

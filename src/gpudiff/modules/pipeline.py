@@ -85,7 +85,7 @@ def run_contrast(
     """Test one contrast's features, and its given sets or the modules that a search finds."""
     study, measure = for_correlation(study, settings.measure)
     whole = pool_samples(study, measure, options.seed, runtime)
-    layers = layers_of(whole, study)
+    layers = _layers_of(whole, study)
     sizes, usable = [x.stop - x.start for x in layers], [whole.usable[x] for x in layers]
     if not _has_a_pair([*map(np.flatnonzero, usable)]):
         reason = next(iter(whole.skipped.values()), None)
@@ -126,7 +126,7 @@ def run_contrast(
     return Outcome(modules, features, pool.skipped, labellings, n_evened, measure)
 
 
-def layers_of(pool: Pool, study: Study) -> list[slice]:
+def _layers_of(pool: Pool, study: Study) -> list[slice]:
     """The pool's rows of `data`, and of `other` if there is one."""
     inner = [] if study.other is None else [int((pool.features < len(study.matrix.features)).sum())]
     return [slice(*ends) for ends in pairwise([0, *inner, len(pool.features)])]

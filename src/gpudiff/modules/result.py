@@ -22,7 +22,7 @@ from gpudiff.study.contrasts import Contrast
 
 _MATRICES = "data", "other"
 _MEMBERS = 1000  # Their million pairs take a moment, and few modules have more.
-_BYTES_PER_PAIR = 40
+_BYTES_PER_PAIR = 40  # In each group: the products that gaps need, and r in float64.
 
 
 @dataclass(frozen=True, repr=False, eq=False)

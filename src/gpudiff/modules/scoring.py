@@ -20,6 +20,7 @@ _MOST, _FEWEST = 50, 10
 """Times 1 / alpha, the labellings of "auto". At 50, a p-value near alpha is within a seventh."""
 _BUDGET = 2**41  # Multiplications: about a minute on one core.
 _RANKING = 200  # What ranking and moving one value cost, in multiplications.
+_BLOCKS_PER_BATCH = 4  # A search makes many small calls, which a larger batch shares.
 _BYTES_PER_SCORE = 12  # In float32: as it is, standardised, and sorted.
 
 
@@ -72,8 +73,8 @@ def score_labellings(job: Job, labellings: Labellings, runtime: Runtime) -> tupl
     scores = np.empty((real.size, labellings.count + (not labellings.enumerated)), np.float32)
     scores[:, 0], filled = real[0], 1
     capacity, n_groups = runtime.workers.capacity, len(job.pool.design.names)
-    entries = n_features * max(n_samples, search.n_chains(n_groups))
-    size = max(1, min(4 * capacity.entries, capacity.max_entries) // entries)
+    entries = n_features * max(n_samples, search.n_chains(n_features, n_groups))
+    size = max(1, min(_BLOCKS_PER_BATCH * capacity.entries, capacity.max_entries) // entries)
     parts = over_labellings(_score, job, labellings, size, runtime, "Permuting")
     for labels, part in zip(labellings.batches(size), parts, strict=True):
         kept = part[(labels != job.pool.design.labels).any(axis=1) | (not labellings.enumerated)]

@@ -17,7 +17,8 @@ from gpudiff.modules.rows import Eigengenes, Rows
 Ladder = list[tuple[int, int]]
 """At each rung, the features to keep in the start's own layer and in its partner."""
 
-_STARTS = 24  # With 8, a large stable module often took them all.
+_FEATURES_PER_START, _FEWEST_STARTS, _MOST_STARTS = 25, 8, 24
+"""With 8 starts among 600 features, a large stable module often took them all."""
 _DAMPING = 0.5
 """A load counts the other groups by half, or chance low correlations there would steer it."""
 _SHORTLIST = 24  # Features for each chain that stay after its first step.
@@ -48,9 +49,13 @@ def ladders(sizes: Sequence[int]) -> list[Ladder]:
     return fitted
 
 
-def n_chains(n_groups: int) -> int:
+def n_chains(n_features: int, n_groups: int) -> int:
     """The most vectors that the search holds for each labelling."""
-    return _STARTS * 2 * n_groups
+    return _n_starts(n_features) * 2 * n_groups
+
+
+def _n_starts(n_features: int) -> int:
+    return min(max(n_features // _FEATURES_PER_START, _FEWEST_STARTS), _MOST_STARTS)
 
 
 def best_scores(rows: Rows, rewiring: Sequence[Array], plan: list[Ladder]) -> Array:
@@ -68,7 +73,7 @@ def climb(rows: Rows, rewiring: Sequence[Array], plan: list[Ladder]) -> Iterator
 def _climb_from(rows: Rows, home: int, rewiring: Array, ladder: Ladder) -> Iterator[Rung]:
     xp, directions = rows.backend.xp, rows.directions
     features = [xp.arange(layer.size, dtype=xp.int64)[None, :] for layer in rows.layers]
-    starts = _largest(rewiring, _STARTS)
+    starts = _largest(rewiring, _n_starts(sum(layer.size for layer in rows.layers)))
     n_starts, n_directions = starts.shape[1], len(directions.high)
     high, low = (np.repeat(x, n_starts, axis=0) for x in directions)
     first = rows.layers[home].take(xp.concat([starts] * n_directions, axis=1))

@@ -21,6 +21,7 @@ Singles = NDArray[np.float32]
 _POWER_STEPS = 30  # An eigenvector that has not settled by then has no gap to find.
 _BUNDLED_FEATURES = 4096  # Bounds the copy of their rows.
 _SIZES_PER_DOUBLING = 4  # Padding then adds a tenth to a set's size, on average.
+_NO_LENGTH = 1e-20  # Keeps a set of constant rows from 0 / 0.
 
 
 @dataclass(frozen=True)
@@ -142,5 +143,5 @@ def _leading_vectors(rows: Rows, bundle: Bundle, weights: Weights) -> list[Array
             loads = rows.loads(layer, partners, weights[None]) * mask
             if rows.single:  # With its diagonal, the matrix has no negative eigenvalue.
                 loads += vectors[layer]
-            vectors[layer] = loads / xp.sqrt(xp.vecdot(loads, loads) + 1e-20)[:, :, None]
+            vectors[layer] = loads / xp.sqrt(xp.vecdot(loads, loads) + _NO_LENGTH)[:, :, None]
     return vectors

@@ -11,7 +11,7 @@ from gpudiff._core.fdr import Floats, monotone
 
 _TIE = 1e-3  # Standard deviations. Float32 rounding must not part a labelling from its mirror.
 _ROUNDING = 1e-6  # A float32 score near 1, or of 0, that varies less is a constant.
-_BLOCK = 2**20
+_BLOCK = 2**20  # Bounds the float64 temporaries.
 
 
 def _location_and_scale(scores: NDArray[np.floating[Any]]) -> tuple[Floats, Floats]:

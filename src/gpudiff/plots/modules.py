@@ -16,8 +16,10 @@ from gpudiff.plots.names import label, labels, shorten
 from gpudiff.plots.parts import best_part
 
 _MOST_NAMES = 40  # More would overlap.
+_LETTERS_ACROSS = 48  # What the groups' names share, side by side.
+_MOST_LEVEL_CAPTIONS, _UPRIGHT_LETTERS = 4, 18  # More captions fit only if they stand upright.
 _EDGES_PER_NODE = 3  # More would hide each other.
-_WIDTH_PER_R = 3.5
+_WIDTH_PER_R = 3.5  # Points, for the square of a correlation.
 
 
 def module_heatmap(
@@ -51,10 +53,12 @@ def module_heatmap(
     image.set_interpolation("nearest")
     starts = np.arange(len(matrices)) * (len(columns) + gap.shape[1])
     means = _row(result, module).filter(regex=r"^r_\d")
-    names = labels(matrices, 60 // len(matrices))
+    upright = len(matrices) > _MOST_LEVEL_CAPTIONS
+    names = labels(matrices, _UPRIGHT_LETTERS if upright else _LETTERS_ACROSS // len(matrices))
     captions = [f"{name}\nmean r {r:.2f}" for name, r in zip(names, means, strict=True)]
     above = ax.secondary_xaxis("top")
-    above.set_xticks(starts + (len(columns) - 1) / 2, captions, fontsize="small")
+    middles = starts + (len(columns) - 1) / 2
+    above.set_xticks(middles, captions, fontsize="small", rotation=90 * upright)
     above.tick_params(length=0)
     above.spines[:].set_visible(False)
     shown = _signed_names(rows) if len(rows) <= _MOST_NAMES else []

@@ -15,6 +15,7 @@ nav:
       - Preparing a matrix: preparation.md
       - Reading the results: results.md
       - Plots and reports: plots-and-reports.md
+      - Modules: modules.md
       - Gene sets: gene-sets.md
   - Running:
       - Files: files.md

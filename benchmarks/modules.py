@@ -24,7 +24,9 @@ SETS = {f"set {i}": range(i * N_CHANGED, (i + 1) * N_CHANGED) for i in range(24)
 RUNS = int(os.environ.get("RUNS", "100"))
 NULL_RUNS = int(os.environ.get("NULL_RUNS", "500"))
 THREADS = int(os.environ.get("THREADS", "2"))
-FEW = 99
+PERMUTATIONS = int(os.environ.get("PERMUTATIONS", "199"))
+"""In each run with a planted module. The default of 1,000 has a little more power."""
+FEW = 39
 """Permutations in each null run. A permutation test has its level with any number."""
 
 
@@ -37,8 +39,10 @@ def planted(seed, r):
     return x
 
 
-def modules(x, groups=GROUPS, **options):
-    return gpudiff.differential_modules(x, groups, threads=THREADS, **options)
+def modules(x, groups=GROUPS, permutations=PERMUTATIONS, **options):
+    return gpudiff.differential_modules(
+        x, groups, permutations=permutations, threads=THREADS, **options
+    )
 
 
 def spearman(x):
@@ -118,9 +122,21 @@ def search(_):
         return [result.members[name] for name in result.table["module"][: result.n_significant]]
 
     show_recovery("gpudiff", ours, found=85, precision=85, recall=70)
+
+
+def search_baseline(_):
+    """The same, for the DiffCoEx-style baseline"""
     show_recovery("DiffCoEx-style", lambda x, seed: diffcoex(x, np.random.default_rng(seed)))
     calls = [bool(diffcoex(planted(seed, 0), np.random.default_rng(seed))) for seed in range(RUNS)]
     show("DiffCoEx-style: runs with a call when nothing changes", 100 * np.mean(calls), "%")
+
+
+def show_calls(name, qvalues, target=None):
+    started = time.process_time()
+    called = np.array([qvalues(planted(seed, 0.3), seed) for seed in range(RUNS)]) <= 0.05
+    show(f"{name}: called", 100 * called[:, 0].mean(), "%", at_least=target)
+    show(f"{name}: false discovery rate", 100 * false_share(called, 1), "%")
+    show(f"{name}: a run", (time.process_time() - started) / RUNS, "s")
 
 
 def sets(_):
@@ -129,20 +145,18 @@ def sets(_):
     def ours(x, seed):
         return modules(x, sets=SETS, rng=seed).table.set_index("module")["qvalue"][list(SETS)]
 
-    def theirs(x, seed):
-        return gsnca(x, SETS, np.random.default_rng(seed))
+    show_calls("gpudiff", ours, 80)
 
-    for name, test, target in ("gpudiff", ours, 80), ("GSNCA-style", theirs, None):
-        started = time.process_time()
-        called = np.array([test(planted(seed, 0.3), seed) for seed in range(RUNS)]) <= 0.05
-        show(f"{name}: called", 100 * called[:, 0].mean(), "%", at_least=target)
-        show(f"{name}: false discovery rate", 100 * false_share(called, 1), "%")
-        show(f"{name}: a run", (time.process_time() - started) / RUNS, "s")
+
+def sets_baseline(_):
+    """The same, for the GSNCA-style baseline"""
+    show_calls("GSNCA-style", lambda x, seed: gsnca(x, SETS, np.random.default_rng(seed)))
 
 
 def features(_):
     """25 of 600 features lose r = 0.5"""
-    tables = (modules(planted(seed, 0.5), rng=seed).features for seed in range(RUNS))
+    one = {"any": range(2)}  # The features' table is the same, and the search is spared.
+    tables = (modules(planted(seed, 0.5), sets=one, rng=seed).features for seed in range(RUNS))
     called = np.array([table.sort_values("feature")["qvalue"] for table in tables]) <= 0.05
     show("true features called", called[:, :N_CHANGED].sum(axis=1).mean(), "", at_least=15)
     show("false discovery rate", 100 * false_share(called, N_CHANGED), "%", at_most=5)
@@ -180,7 +194,7 @@ def gene_sets(_):
         return
     matrix, sheet, gmt = map(Path, paths.split(os.pathsep))
     labels = pd.read_csv(sheet, sep="\t", index_col=0)["platinum_tcga2011"].dropna()
-    data = pd.read_csv(matrix, sep="\t", index_col=0)[labels.index]
+    data, labels = pd.read_csv(matrix, sep="\t", index_col=0).align(labels, "inner", axis=1)
     hallmark, calls = gpudiff.io.read_gmt(gmt), []
     for seed in range(NULL_RUNS):
         shuffled = np.random.default_rng(seed).permutation(labels.to_numpy())
@@ -218,4 +232,5 @@ def scaling(_):
 
 
 if __name__ == "__main__":
-    main(__doc__, [search, sets, features, null, gene_sets, speed, scaling])
+    power = [search, search_baseline, sets, sets_baseline, features]
+    main(__doc__, [*power, null, gene_sets, speed, scaling])

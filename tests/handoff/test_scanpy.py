@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import sparse, stats
 
 from gpudiff import InputError, differential_expression
 from gpudiff.handoff import to_scanpy
@@ -72,6 +72,7 @@ def test_two_groups_are_listed_both_ways_with_fold_changes_on_the_tested_scale(c
     assert ill.index[0] == fit.index[-1] == "g3"
     assert ill["logfoldchanges"]["g3"] == pytest.approx(np.log2(5 / 0.8), abs=0.5)
     assert_allclose(fit["logfoldchanges"][ill.index], -ill["logfoldchanges"])
+    assert_allclose(2 * stats.norm.sf(ill["scores"].abs()), ill["pvals"].fillna(1))
     assert ill["scores"]["g35"] == 0
     assert np.isnan(ill["pvals"]["g35"])
 

@@ -14,6 +14,8 @@ _UNIT_QUANTILE = 0.25
 """Deeper units come down to this one. The very shallowest may have failed, and would cost all."""
 _BIN_WIDTH = 0.2
 """In log depth. Within such a bin, groups that are twofold apart differ by about 1%."""
+_POOR = 0.1
+"""A quantile of the comparisons: the worst of up to ten, but not one odd group of a screen."""
 
 
 def shares_kept(depths: Floats, design: Design, classes: Codes, sets: Codes) -> Floats:
@@ -36,12 +38,13 @@ def shares_kept(depths: Floats, design: Design, classes: Codes, sets: Codes) -> 
 
 
 def depth_bins(depths: Floats, design: Design, classes: Codes) -> tuple[Codes, float]:
-    """Return strata that also hold depth fixed, and the share of a comparison that they keep."""
+    """Return strata that also hold depth fixed, and the share that a poor comparison keeps."""
     logs = np.log(depths)
     bins = np.round((logs - np.median(logs)) / _BIN_WIDTH).astype(np.intp)
     before = np.zeros_like(classes) if design.strata is None else design.strata
     after = crossed(before, bins - bins.min())
-    return after, float(np.mean(information(classes, after) / information(classes, before)))
+    shares = information(classes, after) / information(classes, before)
+    return after, float(np.quantile(shares, _POOR, method="lower"))
 
 
 def _excess(logs: Floats, classes: Codes, sets: Codes) -> Floats:

@@ -26,6 +26,8 @@ from gpudiff.study.design import REST, Codes
 from gpudiff.study.labellings import Slots
 
 _WAYS_PER_FEATURE = 40  # A labelling and its mirror image, at the usual alpha of 1 in 20.
+_FEW_GROUPS, _MANY_PERMUTATIONS = 50, 500
+"""Contrasts that run apart share each labelling among the features, which repays their set-up."""
 _MANY_TESTS = 2**22
 """Past this, the columns that need no precision are kept in 32 bits."""
 _ROUGH = {"null_median", "location", "spread", "shape", "n_1", "n_2", "detected_1", "detected_2"}
@@ -56,6 +58,8 @@ def covers(study: Study, settings: Settings) -> bool:
     if study.reference is None or design.units is not None or design.covariates is not None:
         return False
     if settings.bin_width is not None or settings.fdr != "bh" or settings.null == "pooled":
+        return False
+    if len(design.names) <= _FEW_GROUPS and (settings.permutations or 0) > _MANY_PERMUTATIONS:
         return False
     ways = labellings_by_group(study)[int(study.reference != REST) :]
     return bool(

@@ -13,7 +13,7 @@ from gpudiff import InputError, differential_expression
 from gpudiff._core.options import RunOptions
 from gpudiff._core.runtime import open_runtime
 from gpudiff.backends import Capacity, select_backend
-from gpudiff.expression.screen import schedule, table
+from gpudiff.expression.screen import choice, schedule, table
 from gpudiff.expression.screen.stints import count_exceedances
 from gpudiff.study import Inputs, open_study
 
@@ -34,6 +34,12 @@ def in_order(result):
 def labels(rng, control, *sizes):
     names = ["control", *(f"g{i}" for i in range(len(sizes)))]
     return rng.permutation(np.repeat(names, [control, *sizes]))
+
+
+@pytest.fixture
+def always_together(monkeypatch):
+    """Keep a few groups in one screen, however many permutations are fixed."""
+    monkeypatch.setattr(choice, "_FEW_GROUPS", 0)
 
 
 @pytest.fixture(scope="module")
@@ -57,6 +63,7 @@ def awkward():
 @pytest.mark.parametrize("stratified", [False, True])
 @pytest.mark.parametrize("reference", ["control", "rest"])
 @pytest.mark.parametrize("statistic", ["emd", "ks", "cvm", "omnibus"])
+@pytest.mark.usefixtures("always_together")
 def test_each_group_matches_a_run_of_its_own(awkward, statistic, reference, stratified):
     x, groups, strata = awkward
     options = {
@@ -72,6 +79,8 @@ def test_each_group_matches_a_run_of_its_own(awkward, statistic, reference, stra
         assert [*found.columns.drop("qvalue_within")] == [*alone]
         found_rest, alone_rest = (t.drop(columns=DRAWN, errors="ignore") for t in (found, alone))
         pd.testing.assert_frame_equal(found_rest, alone_rest, rtol=1e-6, atol=1e-7)
+        typical = found["null_median"] / alone["null_median"]
+        assert typical.median() == pytest.approx(1, abs=0.2)
         error = np.sqrt(2 * alone["pvalue"] * (1 - alone["pvalue"]) / 4000) + 2e-4
         assert ((found["pvalue"] - alone["pvalue"]).abs() / error).max() < 4.5
 
@@ -97,6 +106,7 @@ def test_scores_match_scipy(seed, mean):
         assert row.score == pytest.approx(stats.wasserstein_distance(*sides), abs=1e-12)
 
 
+@pytest.mark.usefixtures("always_together")
 def test_pvalues_of_zeros_and_ones_are_hypergeometric_far_into_the_tail():
     groups = np.repeat(["control", "g"], [400, 30])
     picks = np.arange(7)
@@ -114,6 +124,7 @@ def test_pvalues_of_zeros_and_ones_are_hypergeometric_far_into_the_tail():
     np.testing.assert_array_less(abs(found - exact), 4 * np.sqrt(exact / count))
 
 
+@pytest.mark.usefixtures("always_together")
 def test_stratified_pvalues_match_every_labelling():
     rng = np.random.default_rng(1)
     strata, own = np.repeat([0, 1], 13), np.tile(np.arange(13) < 3, 2)
@@ -154,10 +165,23 @@ def test_null_pvalues_are_uniform(noise):
         assert abs((pvalues <= level).sum() - expected) < 0.03 * expected + 4 * expected**0.5
 
 
+def test_a_test_far_from_a_call_ends_with_its_fourth_exceedance(noise):
+    rows = noise[2].table
+    exceedances = rows["pvalue"] * rows["permutations"]
+    np.testing.assert_allclose(exceedances[rows["permutations"].between(33, 959)], 4)
+    # The real labelling counts where the number of permutations was fixed in advance.
+    for count in 32, 960:
+        found = rows["pvalue"][rows["permutations"] == count] * (count + 1)
+        assert np.mean(np.isclose(found, found.round())) > 0.98
+    # Later, one exceedance will do, but for the tests that are too near a call to be sure.
+    assert set(exceedances[rows["permutations"].between(961, 1900)].round(6)) == {1}
+    assert set(exceedances[rows["permutations"].between(20_000, 50_000)].round(6)) == {2}
+
+
 def test_a_lone_true_test_passes_among_many(noise):
     first = noise[2].table.iloc[0]
     assert (first["group"], first["feature"]) == ("g5", 17)
-    assert first["qvalue"] <= 0.05 / 5
+    assert first["permutations"] == pytest.approx(2 * 80_000 / 0.05, rel=0.25)
 
 
 def test_a_lone_true_test_passes_among_many_subsets():
@@ -167,7 +191,7 @@ def test_a_lone_true_test_passes_among_many_subsets():
     x[4, (groups == "g") & (by == 7)] += 4
     first = run(x, groups, by=by).table.iloc[0]
     assert (first["subset"], first["feature"]) == (7, 4)
-    assert first["qvalue"] <= 0.05 / 2
+    assert first["permutations"] >= 5 * 12 * 30 / 0.05
 
 
 def test_tests_near_the_calls_are_known_more_precisely(monkeypatch):
@@ -188,22 +212,59 @@ def test_a_call_also_passes_within_its_group():
     x[0, groups == "g1"] += 3
     found = run(x, groups).part("g1").table.iloc[0]
     assert found["feature"] == 0
-    assert found["qvalue_within"] <= 0.05 / 2
+    assert found["permutations"] >= 2 * 400 / 0.05
 
 
-def test_the_table_depends_on_neither_batches_nor_threads_nor_the_order_of_samples(awkward):
+def test_tests_that_cannot_run_do_not_lengthen_the_others():
+    x, groups = np.zeros((400, 60)), np.repeat(["control", "g"], 30)
+    x[:10] = np.random.default_rng(0).normal(size=(10, 60))
+    x[0, 30:] += 4
+    assert run(x, groups).table["permutations"][0] == pytest.approx(5 * 10 / 0.05, rel=0.25)
+
+
+@pytest.mark.parametrize("reference", ["control", "rest"])
+def test_far_tails_are_near_fishers_exact_test(device, reference):
+    groups, picks = np.repeat(["control", "g"], [600, 60]), [14, 20, 28, 36]
+    x = np.zeros((len(picks), len(groups)))
+    for row, k in zip(x, picks, strict=True):
+        row[: 40 - k] = row[600 : 600 + k] = 1
+    found = in_order(run(x, groups, reference, device=device).part("g"))
+    exact = stats.hypergeom(660, 40, 60).logsf(np.array(picks) - 1) / np.log(10)
+    assert set(found["pvalue_from"]) == {"estimated"}
+    np.testing.assert_allclose(np.log10(found["pvalue"]), exact, atol=0.5, rtol=0.15)
+
+
+@pytest.mark.parametrize("statistic", ["emd", "ks", "cvm"])
+def test_stratified_far_tails_are_those_of_a_run_of_its_own(statistic):
+    rng = np.random.default_rng(7)
+    groups, strata = labels(rng, 200, 70), rng.integers(3, size=270)
+    strata[np.flatnonzero(groups == "control")[:60]] = 3
+    x = rng.poisson(np.where(groups == "g0", [[0.05], [2.5], [4]], 1) * (1 + strata))
+    options = {"strata": strata, "statistic": statistic}
+    found, alone = (in_order(run(x, groups, each, **options)) for each in ("control", None))
+    assert alone["pvalue"].max() < 1e-8
+    np.testing.assert_allclose(np.log10(found["pvalue"]), np.log10(alone["pvalue"]), atol=0.6)
+
+
+def test_values_too_close_for_a_packed_sort_keep_their_order():
+    groups = np.tile(["control", "g"], 20)
+    x = np.array([1 + np.random.default_rng(8).permutation(40) * 1e-12, 1e9 * np.arange(40)])
+    found = in_order(run(x, groups, statistic="ks", permutations=0))["score"][0]
+    assert found == pytest.approx(stats.ks_2samp(x[0, ::2], x[0, 1::2]).statistic)
+
+
+def test_the_table_depends_on_neither_batches_nor_threads_nor_order(awkward):
     x, groups, strata = awkward
     x = pd.DataFrame(x, columns=[f"s{i}" for i in range(len(groups))])
     x.iloc[2] += 3.5 * (groups == "g0")
     groups, strata = pd.Series(groups, x.columns), pd.Series(strata, x.columns)
-    expected = run(x, groups, strata=strata, alpha=0.001).table
+    expected = in_order(run(x, groups, strata=strata, alpha=0.002))
     backend = select_backend("cpu")
     backend.capacity = replace(Capacity(), entries=100, max_entries=100, steps=2**15)
-    found = run(
-        x.iloc[:, ::-1], groups, strata=strata, alpha=0.001, device=backend, threads=3
-    ).table
+    options = {"strata": strata, "alpha": 0.002, "device": backend, "threads": 3}
+    found = in_order(run(x.iloc[::-1, ::-1], groups, **options))
     assert expected["permutations"].max() > 10_000
-    pd.testing.assert_frame_equal(found, expected, rtol=1e-6, atol=1e-7)
+    pd.testing.assert_frame_equal(found, expected, check_categorical=False, rtol=1e-6, atol=1e-7)
 
 
 def test_a_backed_file_gives_the_same_table(noise, tmp_path):
@@ -237,6 +298,14 @@ def test_a_control_of_one_sample_is_refused():
 def test_few_labellings_are_still_enumerated():
     x = np.random.default_rng(6).normal(size=(5, 12))
     assert set(run(x, np.repeat(["control", "a", "b"], 4)).table["permutations"]) == {70}
+
+
+@pytest.mark.parametrize("options", [{"null": "pooled"}, {"permutations": 1000}])
+def test_groups_run_apart_with_a_pooled_null_or_many_fixed_permutations(options):
+    x, groups = np.random.default_rng(9).normal(size=(60, 45)), np.tile(["control", "a", "b"], 15)
+    found = in_order(run(x, groups, **options).part("a"))
+    alone = in_order(run(x, groups, None, compare=["control", "a"], **options))
+    pd.testing.assert_series_equal(found["pvalue"], alone["pvalue"])
 
 
 def test_too_few_permutations_are_noted(noise):

@@ -20,7 +20,8 @@ from gpudiff.expression.limitations import NO_PERMUTATIONS, limitations
 from gpudiff.expression.long_table import join_tables
 from gpudiff.expression.pooled import NULLS
 from gpudiff.expression.result import ExpressionResult
-from gpudiff.expression.screen import table as screen
+from gpudiff.expression.screen.choice import is_screen
+from gpudiff.expression.screen.table import run_screen
 from gpudiff.expression.statistics import STATISTICS
 from gpudiff.expression.tables import Pairwise, Settings, best_first, make_tables
 from gpudiff.study import Inputs, Study
@@ -214,9 +215,9 @@ class ExpressionAnalysis(Analysis[tuple[pd.DataFrame, Pairwise], ExpressionResul
         )
 
     def run_family(self, family: Family, run: Run) -> dict[Contrast, tuple[pd.DataFrame, Pairwise]]:
-        if not screen.covers(family.study, self.settings):
+        if not is_screen(family.study, self.settings):
             return super().run_family(family, run)
-        table = screen.run_screen(family, self.settings, run)
+        table = run_screen(family, self.settings, run)
         if self.settings.permutations == 0:
             run.note(Contrast(family.subset), NO_PERMUTATIONS())
         return {} if table is None else {Contrast(family.subset): (table, Pairwise())}

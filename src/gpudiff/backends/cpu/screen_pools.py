@@ -4,6 +4,7 @@ The loops are kept short, so that they vectorise or stay in registers. Unsigned 
 numba's check for negative ones.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -11,13 +12,17 @@ import numpy as np
 
 from gpudiff._core.arrays import Array
 from gpudiff.backends.cpu.lanes import kernel
+from gpudiff.backends.cpu.screen_outlines import outline_pools
 from gpudiff.backends.screen_pools import RESIDUAL_BITS, SUMMARIES, Entries, Pools, Tests
 
 # A sort is several times as fast as an argsort, so a step is packed into one int64 key: minus its
 # centred value in grains, its stratum, whether it is the zeros, and whether it is the group's.
 _OWN, _ZEROS, _STRATUM_SHIFT, _VALUE_SHIFT = 1, 2, 2, 26
 _PADDING = np.iinfo(np.int64).max
-_at = np.uintp
+_at: Any = np.uintp
+_with_sums_in_any_order: Callable[[Any], Any] = numba.njit(
+    fastmath={"reassoc"}, error_model="numpy"
+)
 # The rows of one test's scratch: the samples up to and with each step, the group's among them and
 # the number expected, and the steps that have some of the group's.
 _PASSED, _PICKED, _DUE, _OWN_STEPS = range(4)
@@ -37,7 +42,7 @@ def pool(entries: Entries, tests: Tests) -> Pools:
     listed = entries.values, entries.strata, entries.groups
     layout = tests.ranges, tests.groups, tests.sizes, tests.quotas
     if outline:
-        _insert(entries.values, layout, np.argsort(tests.ranges[:, 0]), pools)
+        outline_pools(entries.values, layout, np.argsort(tests.ranges[:, 0]), pools)
     elif n_strata == 1:
         _merge(listed, layout, pools)
     else:
@@ -151,7 +156,7 @@ def _unpack(keys: Array, grains: Array, sizes: Array, quotas: Array, pools: Any)
         _walk(pools, test, scratch, n_own)
 
 
-@numba.njit(fastmath={"reassoc"}, error_model="numpy")  # Sums may then be vectorised.
+@_with_sums_in_any_order
 def _walk(pools: Any, test: int, scratch: Array, n_own: int) -> None:
     """Fill in the rest of one test's pool. Means are summed by parts, over the gaps."""
     values, gaps, sums, expected, masses, opens, strata, lengths, summaries = pools
@@ -204,92 +209,3 @@ def _walk(pools: Any, test: int, scratch: Array, n_own: int) -> None:
     summaries[row, 0], summaries[row, 1] = extent, end
     for column, summary in enumerate(found):
         summaries[row, 2 + column] = summary * scale
-
-
-@kernel
-def _insert(given: Array, layout: Any, by_control: Array, pools: Any) -> None:
-    """Place each group's values among its control's, whose running totals all groups share.
-
-    The summaries then cost only the group's own entries, as integrals over quantile functions.
-    """
-    ranges, _, sizes, quotas = layout
-    _, gaps, _, expected, _, opens, _, lengths, summaries = pools
-    control, drops, areas = (
-        np.zeros(gaps.shape[1]),
-        np.zeros(gaps.shape[1]),
-        np.zeros(gaps.shape[1]),
-    )
-    known, origin, squares = (-1, -1), 0.0, 0.0
-
-    def area_to(position: float, length: int) -> Any:
-        """Add up the control's largest values, down to a fractional position."""
-        whole = min(np.int64(position), length)
-        return areas[_at(whole)] + (position - whole) * control[_at(whole)]
-
-    for test in by_control:
-        start, length, own_start, n_own = (
-            ranges[test, 0],
-            ranges[test, 1],
-            ranges[test, 2],
-            ranges[test, 3],
-        )
-        if known != (start, length):  # Measured from its largest value, no digits are lost.
-            known, origin, squares = (start, length), given[start] if length else 0.0, 0.0
-            for i in range(length):
-                control[i] = given[start + i] - origin
-                areas[i + 1], squares = areas[i] + control[i], squares + control[i] ** 2
-            control[length] = -origin
-            for i in range(length):
-                drops[i] = control[i] - control[i + 1]
-        row, size, n_listed = _at(test), np.int32(sizes[test, 0]), length + n_own
-        n_1, n_2 = max(size - quotas[test, 0], 1.0), max(quotas[test, 0], 1.0)
-        highest, lowest = (-origin, -origin) if size > n_listed else (-np.inf, np.inf)
-        if length:
-            highest, lowest = 0.0, min(lowest, control[length - 1])
-        if n_own:
-            highest = max(highest, given[own_start] - origin)
-            lowest = min(lowest, given[own_start + n_own - 1] - origin)
-        extent = max(highest - lowest, 0.0)
-        scale = 1 / extent if extent else 1.0
-
-        rank, previous, below, area_below = 0, highest, 0.0, 0.0
-        distance = total = own_squares = product = 0.0
-        for own in range(n_own + 1):  # The last stands for the group's zeros.
-            value, mass, passed = -origin, quotas[test, 0] - n_own, rank
-            if own < n_own:
-                value, mass = given[own_start + own] - origin, 1.0
-            floor = value if own < n_own else -np.inf
-            while rank < length and control[_at(rank)] >= floor:
-                gaps[row, _at(rank + own)] = drops[_at(rank)] * scale
-                rank += 1
-            if rank > passed:
-                if own:
-                    gaps[row, passed + own - 1] = (previous - control[passed]) * scale
-                previous = control[rank - 1]
-            if rank + own:
-                gaps[row, rank + own - 1] = (previous - value) * scale
-            previous, above = value, (own + mass) * (n_1 / n_2)
-            crossing = min(max(rank, below), above)
-            area_crossing = area_to(crossing, length)
-            area_above = area_to(above, length)
-            distance += abs(area_crossing - area_below - value * (crossing - below))
-            distance += abs(area_above - area_crossing - value * (above - crossing))
-            product += value * (area_above - area_below)
-            total, own_squares = total + mass * value, own_squares + mass * value**2
-            below, area_below = above, area_above
-
-        lengths[row] = n_listed + (size > n_listed)
-        last, share = max(lengths[row] - 1, 0), quotas[test, 0] / max(size, 1)
-        for step in range(_at(last), _at(gaps.shape[1])):
-            gaps[row, step] = 0
-        for step in range(last):
-            expected[row, step] = np.int32(step + 1) * share
-        for step in range(last):
-            opens[row, step] = size - np.int32(step)
-        end = max(gaps[row, 0], gaps[row, max(last - 1, 0)] * (size - n_listed <= 1))
-        summaries[row, 0], summaries[row, 1] = extent, end
-        for column, summary in enumerate((distance * share, area_below / n_1, total / n_2)):
-            summaries[row, 2 + column] = summary * scale
-        square_1 = (squares + (n_1 - length) * origin**2) / n_1
-        for column, summary in enumerate((square_1, own_squares / n_2, product / n_1)):
-            summaries[row, 5 + column] = summary * scale**2

@@ -13,26 +13,22 @@ from gpudiff._core.memory import check_fits
 from gpudiff._core.notes import Wording
 from gpudiff._core.runtime import Runtime
 from gpudiff.expression.long_table import categorical
-from gpudiff.expression.screen.plan import Screen, labellings_by_group
+from gpudiff.expression.screen.choice import testable_groups
+from gpudiff.expression.screen.plan import Screen
 from gpudiff.expression.screen.schedule import Schedule, Tally, called, finish
 from gpudiff.expression.screen.stints import cut
 from gpudiff.expression.screen.survey import NOTES, Columns, survey
 from gpudiff.expression.screen.tails import estimate_pvalues
-from gpudiff.expression.tables import COLUMNS, DOMINATED, ENUMERATE_UP_TO, SOURCES, Settings
+from gpudiff.expression.tables import COLUMNS, DOMINATED, SOURCES, Settings
 from gpudiff.expression.tail import with_far_tails
-from gpudiff.study import Study
 from gpudiff.study.contrasts import Contrast, Family
-from gpudiff.study.design import REST, Codes
-from gpudiff.study.labellings import Slots
+from gpudiff.study.design import REST
 
-_WAYS_PER_FEATURE = 40  # A labelling and its mirror image, at the usual alpha of 1 in 20.
-_FEW_GROUPS, _MANY_PERMUTATIONS = 50, 500
-"""Contrasts that run apart share each labelling among the features, which repays their set-up."""
 _MANY_TESTS = 2**22
 """Past this, the columns that need no precision are kept in 32 bits."""
 _ROUGH = {"null_median", "location", "spread", "shape", "n_1", "n_2", "detected_1", "detected_2"}
 _BYTES_PER_TEST = 140  # The table, and the few columns more that sorting it takes.
-_TYPICAL_PERMUTATIONS = 256
+_TYPICAL_PERMUTATIONS = 256  # Of a test in the sequential survey, with room to spare.
 
 _UNTESTED = Wording("untested_rows", "Left out {n:#test} of a feature in a group: {reason}.")
 _DOMINATED = Wording(
@@ -41,35 +37,16 @@ _DOMINATED = Wording(
     "notes say so. Logs of skewed values, or a rank statistic such as cvm, would help.",
 )
 _FEW_PERMUTATIONS = Wording(
-    "few_permutations",
+    "few_permutations_for_rows",
     "There were only {count:#permutation}, so the table cannot reach alpha = {alpha:g} unless "
     "{needed:,} tests share the smallest p-value. No call does not mean no difference: more "
     "permutations are needed.",
 )
 
 
-def covers(study: Study, settings: Settings) -> bool:
-    """Whether a study's contrasts can share one pass over the data.
-
-    Single samples must swap, and zeros stay zeros. Where the typical group has too few labellings
-    for a lone true feature to be called, each contrast enumerates or pools them instead.
-    """
-    design = study.design
-    if study.reference is None or design.units is not None or design.covariates is not None:
-        return False
-    if settings.bin_width is not None or settings.fdr != "bh" or settings.null == "pooled":
-        return False
-    if len(design.names) <= _FEW_GROUPS and (settings.permutations or 0) > _MANY_PERMUTATIONS:
-        return False
-    ways = labellings_by_group(study)[int(study.reference != REST) :]
-    return bool(
-        np.median(ways) > max(ENUMERATE_UP_TO, _WAYS_PER_FEATURE * len(study.matrix.features))
-    )
-
-
 def run_screen(family: Family, settings: Settings, run: Run) -> pd.DataFrame | None:
     """Test a family's groups. The table has a ``group`` column, and each group's own q-values."""
-    study, groups = family.study, _testable(family, run)
+    study, groups = family.study, testable_groups(family, run)
     if len(groups) == 0:
         return None
     screen = Screen.plan(study, groups, settings.statistic, settings.seed)
@@ -92,19 +69,6 @@ def run_screen(family: Family, settings: Settings, run: Run) -> pd.DataFrame | N
         "pvalue_from": categorical(found["pvalue_from"], SOURCES.categories),
     }
     return pd.DataFrame({x: columns[x] for x in ["group", *COLUMNS] if x in columns}, copy=False)
-
-
-def _testable(family: Family, run: Run) -> Codes:
-    """Leave out, with its reason, each group that a single contrast would refuse."""
-    study = family.study
-    sizes, first = study.design.sizes, int(study.reference != REST)
-    others = sizes[0] if first else sizes.sum() - sizes
-    kept = (np.minimum(sizes, others) >= family.min_group_size) & (labellings_by_group(study) > 1)
-    for contrast, testable in zip(family.contrasts, kept[first:], strict=True):
-        if not testable:
-            with run.attempt(contrast):
-                Slots.of(family.study_of(contrast).design)
-    return np.flatnonzero(kept[first:]) + first
 
 
 def _tests_in_run(run: Run) -> int | None:

@@ -1,6 +1,5 @@
 """P-values beyond the permutations, for the tests that a screen has called."""
 
-from typing import Any
 
 import numpy as np
 
@@ -53,13 +52,13 @@ def _observed(paired: Pairings, batch: Batch) -> Observed:
     strata = take_rows(strata, order)
     edges = search_rows(strata, xp.arange(-1, sizes.shape[1])[None, :])
     levels = backend.asarray(np.tile([0.0, 1.0], (len(sizes), 1)))
-    layout: tuple[Any, ...] = take_rows(rows.sizes, order), strata, edges, levels
+    masses, slots = take_rows(rows.sizes, order), backend.asarray(counts, xp.float64)
 
     def near(sums: Array) -> Sum:
         values = step_values(STATISTICS[paired.screen.statistic], coefficients, sums)
-        return Sum(take_rows(values, order), *layout, backend.asarray(counts, xp.float64)).centred()
+        return Sum(take_rows(values, order), masses, strata, edges, levels, slots).centred()
 
-    mixed = counts.all(axis=2)
-    raised = np.vecdot(quotas, mixed) / np.vecdot(sizes, mixed)
-    numbers = (np.ones(len(sizes)), raised, paired.squares[batch.places])
-    return Observed(rows, pools.sums, near, *map(backend.asarray, numbers), count_ways(counts))
+    mixed = counts.all(axis=2)  # A stratum with one side only has no weights.
+    raised = backend.asarray(np.vecdot(quotas, mixed) / np.vecdot(sizes, mixed))
+    highest, lengths = backend.asarray(paired.squares[batch.places]), xp.ones_like(raised)
+    return Observed(rows, pools.sums, near, lengths, raised, highest, count_ways(counts))

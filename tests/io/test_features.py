@@ -85,6 +85,11 @@ def test_mothur_table_that_was_cut_down_and_given_metadata(save):
     assert data.index.tolist() == ["Otu1", "Otu7"]
 
 
+def test_a_label_among_a_few_features_is_refused(save):
+    with pytest.raises(InputError, match="may be features or may describe the samples"):
+        read_dataset(save("m.csv", table(GENES[:3], "group", GENES[3:9]).to_csv()), group="group")
+
+
 def test_a_name_that_touches_a_series_is_refused_until_settled(save):
     path = save("m.csv", table("group", numbered("M", 1, 9), "yield").to_csv())
     with pytest.raises(InputError, match="'yield' stand beside a series of names like 'M1'"):
@@ -187,6 +192,21 @@ def test_long_table_with_unknown_headers_is_not_one_feature(save, columns, row_n
     else:
         with pytest.raises(InputError, match="seems to be a long table"):
             read_dataset(path, group="group")
+
+
+def test_long_tables_samples_are_its_finest_column_with_one_label_each(save):
+    frame = table(GENES[:6]).reset_index(names="mouse").assign(group=GROUPS, cage=list("xxyy"))
+    path = save("m.csv", frame.melt(["cage", "mouse", "group"], var_name="gene").to_csv())
+    assert read_dataset(path, group="group").data.columns.tolist() == SAMPLES
+    frame = frame.drop(columns="cage").melt(["mouse", "group"], var_name="lipid")
+    path = save("m.csv", frame.to_csv())
+    assert read_dataset(path, group="group").data.columns.tolist() == SAMPLES
+
+
+def test_long_tables_gene_with_no_symbol_goes_by_its_id(save, sheet):
+    frame = LONG.assign(gene=LONG["gene"].replace("B", ""), gene_id="E" + LONG["gene"])
+    data = read_dataset(save("m.csv", frame.to_csv()), sheet, group="group").data
+    assert data.index.tolist() == ["A", "EB"]
 
 
 @pytest.mark.filterwarnings("ignore:.*no row for 1 pair")

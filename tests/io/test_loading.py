@@ -205,6 +205,13 @@ def test_a_tools_prefix_or_suffix(save, wrap, wrapped):
 def test_wrapped_numbers_match_only_a_column_of_samples(save):
     groups = groups_of(save, ",sample,group\n1,2,b\n2,1,a\n", "gene,Sample_1,Sample_2\nA,1,2\n")
     assert groups.tolist() == ["a", "b"]
+    with pytest.raises(InputError, match="no sample names in common"):
+        groups_of(save, "sample,group\n1,a\n2,b\n", "gene,day7_1,day9_2\nA,1,2\n")
+
+
+def test_wrapped_names_that_fit_two_columns_are_refused(save):
+    with pytest.raises(InputError, match="both 'id' and 'mate'"):
+        groups_of(save, "id,mate,group\nS1,S2,a\nS2,S1,b\n", "gene,S1_TPM,S2_TPM\nA,1,2\n")
 
 
 @pytest.mark.parametrize(

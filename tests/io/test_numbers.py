@@ -33,6 +33,16 @@ def test_decimal_annotation_does_not_hide_a_late_thousand(save, sheet):
         read_dataset(path, sheet, group="group")
 
 
+def test_one_value_under_one_settles_the_mark(save):
+    rows = [f"G{i} | 2.125 | 950 | 3.125 | {0.125 if i == 5001 else 7}\n" for i in range(9000)]
+    assert read_matrix(save("m.tsv", "g | a | b | c | d\n" + "".join(rows))).iloc[0, 0] == 2.125
+
+
+def test_commas_are_doubtful_with_tabs_even_if_no_number_is_whole(save):
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read_matrix(save("m.tsv", "g | a | b\nA | 2,100 | 3,450\n"))
+
+
 def test_parquets_text_can_be_doubtful(tmp_path):
     pd.DataFrame({"g": ["A"], "a": ["2.450"], "b": ["950"]}).to_parquet(tmp_path / "m.parquet")
     with pytest.raises(InputError, match="decimals or thousands"):

@@ -20,6 +20,7 @@ TOOLS = {
     "MaxQuant": wide("Protein IDs", "Peptides {}", "Intensity {}", "LFQ intensity {}"),
     "MaxQuant without LFQ": wide("Protein IDs", "Peptides {}", "iBAQ {}", "Intensity {}"),
     "MaxQuant through R": wide("Protein.IDs", "Intensity.{}", "LFQ.intensity.{}"),
+    "MaxQuant without IDs": wide("Gene names | Reverse | Contaminant", "Intensity {}"),
     "FragPipe": wide("Protein ID", "{} Intensity", "{} Spectral Count", "{} MaxLFQ Intensity"),
     "FragPipe without MaxLFQ": wide("Protein ID", "{} Unique Intensity", "{} Intensity"),
     "MaxQuant's sites": wide("Leading proteins", "Intensity {}___1", "Intensity {}"),
@@ -50,6 +51,30 @@ def test_zeros_are_gaps_only_under_an_intensity(save, sheet):
     ):
         data = read_dataset(save("m.tsv", text), sheet, group="group", values=values).data
         assert data.to_numpy().tolist() == [[1, 0, 3, 4]]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Protein IDs | LFQ intensity 1 | LFQ intensity 2",
+        "PG.Genes | [2] 1.raw.PG.Quantity | [1] 2.raw.PG.Quantity",
+    ],
+)
+def test_numbered_samples_are_not_the_sheets_rows_or_the_tools_runs(save, header):
+    sheet = save("s.csv", ",mouse,group\n1,2,b\n2,1,a\n")
+    dataset = read_dataset(save("m.tsv", f"{header}\nP1 | 1 | 2\n"), sheet, group="group")
+    assert dataset.groups.tolist() == ["a", "b"]
+
+
+def test_spectronauts_precursors_are_named_as_such(save, sheet):
+    path = save("m.tsv", wide("PG.Genes | EG.PrecursorId", "{}.raw.EG.TotalQuantity"))
+    assert "named by 'EG.PrecursorId'" in read_dataset(path, sheet, group="group").notes[0]
+
+
+def test_fragpipes_decoys_and_contaminants_go(save, sheet):
+    rows = "".join(f"{name} | 1 | 2\n" for name in ("rev_sp|P1", "sp|P2", "contam_sp|P3"))
+    path = save("m.tsv", "Protein | S1 Intensity | S2 Intensity\n" + rows)
+    assert read_dataset(path, sheet, group="group").data.index.tolist() == ["sp|P2"]
 
 
 def test_several_unknown_kinds_of_column_need_a_choice(save, sheet):

@@ -1,1 +1,1 @@
-"""Bytes to cells: what is known of a table before anything is known of its meaning."""
+"""Bytes to fields: what is known of a table before anything is known of its meaning."""

@@ -119,14 +119,14 @@ class Table:
         if names:
             self.notes.append(
                 f"Left out {counted(len(names), noun)} of {self.path.name} ({reason}): "
-                f"{some_of(names, 8)}."
+                f"{some_of(dict.fromkeys(names), 8)}."
             )
 
     def leave_out(self, rows: NDArray[np.intp], naming: int, reason: str) -> None:
         """Drop some rows and say so, by their names in the column ``naming``."""
         if len(rows):
             codes, names = self.codes(naming)
-            self.note_left_out("row", [names[code] for code in np.unique(codes[rows])], reason)
+            self.note_left_out("row", [names[code] for code in codes[rows]], reason)
             self.drop_rows(rows)
 
     def drop_rows(self, rows: Sequence[int] | NDArray[np.intp]) -> None:

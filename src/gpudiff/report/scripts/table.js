@@ -52,7 +52,7 @@ class Table extends EventTarget {
       levels.sort((a, b) => byName(column.levels[a], column.levels[b]));
       select.add(new Option(`Any ${column.name}`, ""));
       for (const level of levels) select.add(new Option((column.short ?? column.levels)[level], level));
-      this.find("[role=status]").before(select);
+      this.find(".pager").before(select);
       this.selects.set(column, select);
     }
   }

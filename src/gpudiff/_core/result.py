@@ -134,7 +134,9 @@ class Result:
         values = self._read(self._study, names, other)
         for subset, family in self._families.items() if subsets is not None else ():
             # Each subset's counts are normalised on their own, and its empty cells left out.
-            places = pd.Index(self._study.matrix.columns).get_indexer(family.study.matrix.columns)
+            places = pd.Index(self._study.matrix.columns).get_indexer(
+                pd.Index(family.study.matrix.columns)
+            )
             values[:, pd.Series(subsets).isin([subset])] = np.nan
             values[:, places] = self._read(family.study, names, other)
         return pd.DataFrame(values, pd.Index(names), samples)

@@ -6,6 +6,7 @@ Features retire only at fixed checkpoints, so a table depends on neither batches
 import math
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -86,7 +87,7 @@ def run_tests(scan: Scan, schedule: Schedule, runtime: Runtime) -> pd.DataFrame:
     features = np.arange(len(scan.study.matrix.features))
     blocks = scan.blocks(features, runtime.workers.capacity, schedule.median_over)
     tasks = ((scan.carry(block), schedule) for block in blocks)
-    columns: dict[str, NDArray[np.generic]] = {}
+    columns: dict[str, NDArray[Any]] = {}
     parts = runtime.map(_survey, scan.shared, tasks, "Scoring features", len(blocks))
     for block, part in zip(blocks, parts, strict=True):
         for name, values in part.items():
@@ -96,7 +97,9 @@ def run_tests(scan: Scan, schedule: Schedule, runtime: Runtime) -> pd.DataFrame:
     tally = Tally(*(columns.pop(name) for name in Tally.__annotations__))
     nonzeros = None
     if schedule.fixed is None and scan.can_draw_alone and len(scan.model.labels) > _MANY_SAMPLES:
-        nonzeros = sum(np.rint(columns[f"n_{i}"] * columns[f"detected_{i}"]) for i in (1, 2))
+        nonzeros = np.rint(
+            columns["n_1"] * columns["detected_1"] + columns["n_2"] * columns["detected_2"]
+        )
     _continue(scan, schedule, runtime, tally, columns["untested"] == 0, nonzeros)
     pvalues, estimated = tally.pvalues(), np.zeros(len(features), dtype=bool)
     if schedule.fixed is None:

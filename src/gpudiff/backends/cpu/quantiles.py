@@ -54,7 +54,7 @@ def _split_moments(
             position = halves[1, 1, i + 1] * ratio
             # Where each step so far held one sample, the position is its own index.
             guess = min(np.intp(position), np.intp(n_1) - 1)
-            at = guess if halves[0, 1, guess] == guess else at
+            at = int(guess) if halves[0, 1, guess] == guess else at
             while halves[0, 1, at + 1] <= position:
                 at += 1
             so_far = halves[0, 2, at] + (position - halves[0, 1, at]) * halves[0, 0, at]

@@ -7,4 +7,4 @@ from gpudiff.report import correlation, expression
 def without_pictures(monkeypatch):
     """Drawing is most of the cost of a page."""
     for module in correlation, expression:
-        monkeypatch.setattr(module, "draw", lambda plot, *_: f"data:,{plot.__name__}")
+        monkeypatch.setattr(module, "draw", lambda *_: "data:,")

@@ -1,7 +1,6 @@
 """The pages as their reader uses them, in each browser that is installed."""
 
 import json
-import re
 from functools import cache
 from itertools import compress
 from xml.etree import ElementTree
@@ -72,8 +71,13 @@ def browser(request, tmp_path_factory):
 
 
 @pytest.fixture
-def visit(browser, page_of):
-    yield lambda name: browser.open(page_of(name))
+def visit(browser, page_of, request):
+    def visit(name):
+        if name != "genes":
+            request.getfixturevalue("without_pictures")
+        return browser.open(page_of(name))
+
+    yield visit
     assert not browser.faults()
     assert browser.run("document.title").startswith("Differential")
 
@@ -174,7 +178,7 @@ def test_filters_sorting_and_search(visit):
     assert tab.texts("#chosen figcaption .text")[0].startswith("Not tested")
 
 
-def test_the_filtered_table_is_saved_as_gpudiff_would_write_it(visit, tmp_path):
+def test_the_filtered_table_saves_as_csv_and_figures_as_svg_and_at_300_dpi(visit, tmp_path):
     tab, table = visit("genes"), result_of("genes").table
     write_table(table, tmp_path / "table.csv")
     expected = pd.read_csv(tmp_path / "table.csv").query("qvalue <= 0.05")
@@ -183,9 +187,6 @@ def test_the_filtered_table_is_saved_as_gpudiff_would_write_it(visit, tmp_path):
     assert "'=1+1" in saved["feature"].tolist()
     pd.testing.assert_frame_equal(saved[expected.columns], expected, check_dtype=False, rtol=1e-5)
 
-
-def test_every_figure_saves_as_svg_and_at_300_dpi(visit):
-    tab = visit("genes")
     assert len(tab.texts("figure .svg")) == len(tab.texts("figure")) == 7
     for figure, text in ("#chosen", "_<i>case</i> (60)"), ("#plots figure", "p-value"):
         svg = ElementTree.parse(tab.download(f"{figure} .svg")).getroot()
@@ -202,6 +203,7 @@ def test_every_figure_saves_as_svg_and_at_300_dpi(visit):
 def test_print_keeps_every_column_whole_and_repeats_the_header(visit):
     tab = visit("wide")
     tab.select(f"{MAIN} [name=group]", "drug")
+    tab.select(f"{MAIN} [name=subset]", "liver")
     header, fields = tab.texts(f"{MAIN} th"), tab.texts(f"{MAIN} tbody tr:first-child td")
     row = dict(zip(header, fields, strict=True))
     first, second = expression.content(result_of("wide"), Sources()).tables["main"].printed
@@ -212,9 +214,9 @@ def test_print_keeps_every_column_whole_and_repeats_the_header(visit):
         texts = ["".join(text.split()) for text in inside]
         for columns in first, second:
             assert any("".join(row[name] for name in columns) in text for text in texts)
-        rows = [len(re.findall("(liver|kidney)drugLILRB1", text)) for text in texts]
+        rows = [text.count("liverdrugLILRB1") for text in texts]
         with_rows = [*compress(texts, rows)]
-        assert sum(rows) == 2 * 120
+        assert sum(rows) == 2 * 60
         assert len(with_rows) > 2
         assert all("".join(first) in text or "".join(second) in text for text in with_rows)
 

@@ -66,7 +66,9 @@ def test_the_strongest_feature_leads_even_with_two_donors(rng):
     side = np.repeat(np.arange(4), [50, 80, 120, 60])
     x = rng.normal(size=(50, len(side))) + np.linspace(0.5, 2, 50)[:, None] * (side % 2)
     x[7] += 3 * (side % 2)
-    assert differential_expression(x, side % 2, unit=side // 2).table["feature"][0] == 7
+    for null in "own", "pooled":
+        table = differential_expression(x, side % 2, unit=side // 2, null=null).table
+        assert table["feature"][0] == 7
 
 
 def test_pvalue_and_null_median_follow_from_the_null_scores(device, rng):

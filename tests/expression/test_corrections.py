@@ -57,6 +57,14 @@ def test_tied_pvalues_are_ordered_by_score_over_null_not_by_scale(rng):
     assert differential_expression(x, groups, permutations=100).table["feature"].tolist() == [1, 0]
 
 
+def test_pair_is_the_surest_and_score_the_largest_of_the_pairwise_tables(rng):
+    groups = np.repeat(list("abc"), [30, 30, 8])
+    y = rng.normal(size=68) + 3 * (groups == "b") + 60 * (np.arange(68) == 67)
+    result = differential_expression(y[None], groups, covariates=rng.normal(size=68))
+    assert result.table["pair"][0] == "a vs b"
+    assert result.table["score"][0] == max(x["score"][0] for x in result.pairwise.values())
+
+
 def test_residuals_that_differ_only_by_rounding_still_tie(rng):
     batch, groups = np.arange(60) // 20, np.arange(60) % 2
     y = np.tile(rng.integers(3, size=20), 3)

@@ -33,7 +33,10 @@ TIMED = """{{
   return (performance.now() - start) / 1000;
 }}"""
 ACTIONS = {
-    "a click on a row": ("[...find('tbody').rows].at(({turn} + 1) % 3).cells[0].click()", 0.2),
+    "a click on a row": (
+        "const {{ rows }} = find('tbody'); rows[({turn} + 1) % rows.length].click()",
+        0.2,
+    ),
     "a filter": ("find('[type=checkbox]').click()", None),
     "a sort": ("find('th.number').click()", None),
     "a pasted list": (
@@ -42,7 +45,7 @@ ACTIONS = {
         None,
     ),
 }
-TURNS = 6
+TURNS = 12
 
 
 def reports(folder):

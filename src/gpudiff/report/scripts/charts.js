@@ -1,6 +1,6 @@
 // What the page's Plotly figures share.
 
-const CHART_HEIGHT = 340;
+const CHART_HEIGHT = 350;
 const [NARROWEST_CHART, WIDEST_CHART] = [280, 680];
 const FONT = { family: "Arial, Helvetica, sans-serif", size: 12, color: "#1d2329" };
 const LEGEND_ROW_PIXELS = 20;
@@ -44,7 +44,8 @@ function drawChart(figure, traces, { height = CHART_HEIGHT, legendTitle = "", ..
       width: chartWidth(figure),
       height: height + Math.max(0, legendHeight - LEGEND_ROW_PIXELS),
       font: FONT,
-      margin: { l: 50, r: 12, t: 20 + legendHeight, b: 46 },
+      // Wide enough for most ticks, since Plotly draws again whenever it widens a margin.
+      margin: { l: 66, r: 16, t: 30 + legendHeight, b: 54 },
       hovermode: "closest",
       dragmode: false,
       showlegend: named > 0,

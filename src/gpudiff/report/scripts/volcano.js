@@ -3,7 +3,7 @@
 const VOLCANO_LABELS = 8;
 const LABEL_LETTERS = 28;
 const LABEL_SIZE = 10;
-const AXIS_PIXELS = 80;
+const AXIS_PIXELS = 82;
 // The share of the width that the names on both sides may take.
 const WIDEST_MARGINS = 0.55;
 // Of the points in one bin of this grid, which is finer than a dot, only the best is drawn.

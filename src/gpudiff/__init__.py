@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from gpudiff.expression import ExpressionResult, differential_expression
     from gpudiff.modules import ModuleResult, differential_modules
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CorrelationResult",
     "ExpressionResult",

@@ -1,6 +1,7 @@
 import doctest
 import json
 import pickle
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from scipy import stats
 import gpudiff
 from gpudiff import InputError
 from gpudiff.modules import pipeline
+from gpudiff.modules.gaps import with_even_gaps
 
 LOST, GAINED, KEPT = ([f"g{i}" for i in range(first, first + 12)] for first in (0, 12, 24))
 SETS = {"lost": LOST, "gained": GAINED, "kept": KEPT, "noise": [f"g{i}" for i in range(40, 60)]}
@@ -113,6 +115,28 @@ def test_a_set_whose_correlations_reverse_is_called_though_their_sum_is_nothing(
     assert row["r_1"] * row["r_2"] < -0.4
 
 
+def test_features_match_a_count_over_every_labelling(monkeypatch):
+    monkeypatch.setattr(pipeline, "partner_weights", lambda rows, present: present)
+    halves = np.random.default_rng(0).permuted(np.tile(np.arange(5.0), (6, 2, 1)), axis=2)
+    x, sums = halves.reshape(6, 10), []
+    for own in map(list, combinations(range(10), 5)):
+        a, b = (stats.spearmanr(y, axis=1).statistic for y in (x[:, own], np.delete(x, own, 1)))
+        sums.append((((a - b) / (1.001 - a * b)) ** 4).sum(axis=1))
+    null = stats.zscore(np.array(sums) ** 0.25)
+    table = run(x, np.repeat(["a", "b"], 5), permutations=300).features.sort_values("feature")
+    assert_allclose(table["score"], null[0], atol=1e-3)
+    assert_allclose(table["pvalue"], [np.mean(null >= z - 1e-3) for z in null[0]], atol=1e-3)
+
+
+def test_either_of_a_sets_two_scores_can_call_it(monkeypatch):
+    rng = np.random.default_rng(0)
+    features, scores = rng.normal(size=(80, 100)), rng.normal(size=(3, 2, 100))
+    scores[0, 0, 0] = scores[1, 1, 0] = 20
+    monkeypatch.setattr(pipeline, "score_labellings", lambda *_: (features, scores.reshape(6, -1)))
+    result = run(*planted(), sets={"pattern": KEPT, "pairs": LOST, "neither": GAINED})
+    assert set(result.table["module"][: result.n_significant]) == {"pattern", "pairs"}
+
+
 def test_a_gmt_file_and_a_map_give_each_set_its_genes_probes(tmp_path):
     (tmp_path / "sets.gmt").write_text("lost\t\tA\tB\tC\nquiet\t\tX\tY\n")
     mapping = dict(zip([*LOST, "g50", "g51"], [*"AAAABBBBCCCC", "X", "Y /// Z"], strict=True))
@@ -197,6 +221,22 @@ def test_gaps_in_one_group_are_not_rewiring(together, monkeypatch):
     if not together:
         monkeypatch.setattr(pipeline, "with_even_gaps", lambda pool, backend: (pool, 0))
         assert run(data, groups).n_significant
+
+
+def test_gaps_are_evened_within_their_stratum(monkeypatch):
+    pools = []
+
+    def recorded(pool, backend):
+        pools.append(with_even_gaps(pool, backend))
+        return pools[-1]
+
+    monkeypatch.setattr(pipeline, "with_even_gaps", recorded)
+    x, batch = np.random.default_rng(0).normal(size=(3, 80)), np.tile(np.repeat([0, 1], 20), 2)
+    x[0, 60:] = np.nan
+    run(x, np.repeat(["a", "b"], 40), strata=batch, permutations=19)
+    ((pool, n_evened),) = pools
+    missing = pd.Series(np.isnan(pool.values).any(axis=0)).groupby(pool.design.strata).sum()
+    assert (n_evened, sorted(missing)) == (1, [0, 40])
 
 
 def test_scattered_gaps_leave_the_modules():

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import linalg, stats
 
 from gpudiff.backends import Backend
 from gpudiff.correlation.null.pool import GroupRows
@@ -171,6 +171,22 @@ def test_a_pattern_that_only_the_other_group_has_is_no_module_of_this_one():
     rows = rows_of(np.eye(10), one_factor(np.full(10, 0.9)))
     held = rows.eigengenes([np.resize(np.float32([1, -1]), (1, 1, 10))])
     assert search._scores(rows, held, *np.eye(2, dtype=np.float32)) == pytest.approx(0, abs=1e-6)
+
+
+def test_a_strong_module_does_not_crowd_a_weak_one_off_the_shortlist(monkeypatch):
+    monkeypatch.setattr(search, "_SHORTLIST", 6)
+    weak, strong = one_factor([0.5, 0.52, 0.54, 0.56]), one_factor(np.linspace(0.8, 0.9, 150))
+    rows = rows_of(linalg.block_diag(weak, strong), np.eye(154))
+    rewiring = np.r_[2, 0, 0, 0, np.ones(150)][None]
+    (rung,) = search.climb(rows, [rewiring], [[(3, 3), (4, 4)]])
+    assert {0, 2, 3} <= set(rung.features[0][0, rung.signs[0][0, 0] != 0]) <= {0, 1, 2, 3}
+
+
+def test_a_set_that_reverses_is_aligned_as_it_is_in_one_group():
+    signs = np.array([1, -1, -1, 1, -1])
+    first = one_factor(0.4 * signs)
+    ((found,),) = sets.aligning_signs([[np.arange(5)]], rows_of(first, 2 * np.eye(5) - first))
+    assert abs(found @ signs) == 5
 
 
 def test_a_search_is_judged_against_each_labellings_best_standardised_score():

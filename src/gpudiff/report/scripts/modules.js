@@ -31,13 +31,13 @@ function find(table, name, place) {
   place.scrollIntoView({ block: "nearest" });
 }
 
-// Up to three groups to a line, with the members named at the left and below.
+// Up to three groups to a line, with the members named at the left.
 function drawHeatmaps(figure, { rows, columns, groups, percents }) {
   const lines = Math.ceil(groups.length / 3);
   const perLine = Math.ceil(groups.length / lines);
   const lineHeight = Math.max(HEATMAP_PIXELS / perLine, NAME_PIXELS * rows.length);
-  // Side by side, three have room for the columns' names only if those are needed.
-  const namedBelow = perLine < 3 || `${rows}` !== `${columns}`;
+  // Names are most of the time that drawing takes, so the rows' are not repeated.
+  const namedBelow = `${rows}` !== `${columns}`;
   // Left to find the margins, Plotly would draw everything twice.
   const room = (names) => 8 + Math.max(...names.map((name) => textWidth(name, NAME_SIZE)));
   const margin = { l: room(rows), r: 60, t: 24, b: namedBelow ? room(columns) : 8, autoexpand: false };

@@ -77,22 +77,22 @@ def test_a_coarse_null_starts_the_tail_at_all_of_its_tied_scores():
     assert (table["pvalue"] / exact).between(1 / 3, 3).all()
 
 
-def test_a_change_of_shape_is_estimated_along_its_own_way():
-    rng, groups = np.random.default_rng(0), np.arange(80) % 2
-    x = rng.normal(size=(60, 80)) * (1 + 1.3 * groups)
-    table = table_of(x, groups, statistic="omnibus")
-    counted = table_of(x, groups, statistic="omnibus", permutations=300_000)["pvalue"]
-    compared = (table["pvalue_from"] == "estimated") & (counted > 3e-5)
-    assert compared.sum() >= 10
-    assert 0.7 < (table["pvalue"] / counted)[compared].median() < 2
+def test_a_small_group_that_holds_both_tails_against_the_exact_distribution():
+    """No shift could reach this score, so only the feature's own change of shape gives its tail."""
+    totals, levels = np.array([10, 140, 10]), [-1, 0, 1]
+    ways = np.array([(low, 20 - low - high, high) for low in range(11) for high in range(11)])
+    scores = np.array([stats.wasserstein_distance(levels, levels, x, totals - x) for x in ways])
+    real = np.array([8, 4, 8])
+    reached = scores >= stats.wasserstein_distance(levels, levels, real, totals - real) - 1e-9
+    exact = stats.multivariate_hypergeom.pmf(ways[reached], totals, 20).sum()
+    x = np.r_[np.repeat(levels, real), np.repeat(levels, totals - real)][None]
+    assert_close_in_log(table_of(x, np.arange(160) < 20), [exact])
 
 
-def test_the_tail_is_that_of_whichever_pair_of_groups_leads():
-    groups, noise = np.arange(90) % 3, np.random.default_rng(0).normal(size=90)
-    shifts = np.array([[-1, 1, 0], [0, -1, 1], [1, 0, -1]])[:, groups]
-    x = np.array([np.roll(noise, i) for i in range(3)]) + shifts
-    pvalues = table_of(x, groups)["pvalue"]
-    assert pvalues.max() < min(1e-7, 3 * pvalues.min())
+def test_the_tail_is_that_of_the_leading_pair_of_groups_wherever_it_comes():
+    groups = np.repeat([0, 1, 2], [60, 60, 12])
+    x = np.random.default_rng(0).normal(size=(3, 132)) + 3 * (groups == 2)
+    assert_close_in_log(table_of(x, groups), table_of(x[:, ::-1], groups[::-1])["pvalue"])
 
 
 def test_sparse_cells_in_units_get_the_dense_estimates():

@@ -12,17 +12,18 @@ import simulations as sim
 from simulations import bootstrapped, generators, run
 
 from gpudiff import differential_correlation, differential_expression
-from gpudiff.correlation.models import adaptive
 
 STATISTICS = ("emd", "ks", "cvm", "omnibus")
-VARIANTS = {
-    "default": {},
-    "pearson": {"correlation": "pearson"},
-    "bicor": {"correlation": "bicor"},
-    "discordant": {"method": "discordant"},
-    "fisher": {"method": "fisher"},
-    "interaction": {"method": "interaction"},
-}
+# The other measures and methods, each on the nulls that are hardest for it.
+VARIANTS = [
+    ("heavy tails", {"correlation": "pearson"}),
+    ("shuffled lineage", {"correlation": "pearson"}),
+    ("shuffled lineage", {"correlation": "bicor"}),
+    ("shuffled lineage", {"method": "discordant"}),
+    ("shuffled lineage", {"method": "fisher"}),
+    ("zeros and ties", {"method": "interaction"}),
+    ("compositions", {"correlation": "sparcc"}),
+]
 
 
 def feature_nulls(runs):
@@ -45,19 +46,15 @@ def share_with_calls(function, name, null, runs, n_features, **keywords):
 
 
 def pair_nulls(runs):
-    """Share of runs with any call, on 80 null features with 20 permutations, as for a genome."""
-    share = partial(
-        share_with_calls, differential_correlation, n_features=80, permutations=20, top=0
-    )
-    for name, null in sim.PAIR_NULLS.items():
-        yield {"null": name} | {
-            variant: share(name + variant, null, runs, **keywords)
-            for variant, keywords in VARIANTS.items()
-            if (name, variant) != ("means and scales", "interaction")
-        }
-    for name, shift in ("sparcc", 0), ("sparcc, means", 1):
-        null = partial(sim.compositions, shift=shift)
-        yield {"null": name, "default": share(name, null, runs, correlation="sparcc")}
+    """Share of runs with any call, on 80 null features with 20 permutations."""
+    nulls = sim.PAIR_NULLS | {"compositions": partial(sim.compositions, shift=1)}
+    for name, changed in [*((name, {}) for name in sim.PAIR_NULLS), *VARIANTS]:
+        variant = "".join(changed.values()) or "default"
+        keywords = {"permutations": 20, "top": 0, "check_depth": False} | changed
+        share = share_with_calls(
+            differential_correlation, name + variant, nulls[name], runs, 80, **keywords
+        )
+        yield {"null": name, "variant": variant, "runs with a call": share}
 
 
 def shuffled_labels(runs):
@@ -67,7 +64,6 @@ def shuffled_labels(runs):
         yield {
             "labels": column,
             "all 12,625 probes": share(differential_expression, n_features=12_625),
-            "pairs of 1,000 probes": share(differential_correlation, n_features=1000, top=0),
         }
 
 
@@ -95,7 +91,7 @@ def pair_power(runs):
     """True pairs found in planted modules among 300 features (mean share of false calls)."""
     for name, module in sim.MODULES.items():
         row = {"module": name, "true pairs": module[0] * (module[0] - 1) // 2}
-        for method in "adaptive", "fisher", "discordant":
+        for method in "adaptive", "fisher":
             results = (
                 differential_correlation(*sim.planted_module(rng, *module), method=method, rng=rng)
                 for rng in generators(name, runs // 2)
@@ -104,35 +100,12 @@ def pair_power(runs):
         yield row
 
 
-def leaning(runs):
-    """Pairs called in real contrasts of 600 probes, without and with the positive components."""
-    x, samples = sim.leukemia()
-    ranked = x.loc[x.var(axis=1).sort_values(ascending=False).index]
-    everything = adaptive.COMPONENTS
-    for first in 2000, 2600, 3200:
-        for column, compare in ("lineage", None), ("subtype", ["NEG", "BCR/ABL"]):
-            row = {"contrast": column, "variance ranks from": first + 1}
-            for name, components in (
-                ("centred", everything[everything["mean"] == 0]),
-                ("all", everything),
-            ):
-                adaptive.COMPONENTS = components
-                test = partial(differential_correlation, compare=compare, top=0)
-                probes = ranked[first : first + 600]
-                calls = [
-                    test(probes, samples[column], rng=i).n_significant for i in range(runs // 20)
-                ]
-                row[name] = round(np.mean(calls))
-            yield row
-
-
 SECTIONS = [
     shuffled_labels,
     feature_nulls,
     pair_nulls,
     feature_power,
     pair_power,
-    leaning,
 ]
 
 if __name__ == "__main__":

@@ -53,10 +53,10 @@ def rare_values(rng, m):
 
 
 def scarce_in_the_larger_group(rng, m):
-    """Permuted labels often leave the smaller group under five shared values."""
-    x = sim.modules(rng, m, 60)
-    x[:, 12:][rng.random((m, 48)) < 0.6] = np.nan
-    return x, sim.two_groups(12, 48), {}
+    """Permuted labels nearly always leave the smaller group under five shared values."""
+    x = sim.modules(rng, m, 68)
+    x[:, 8:][rng.random((m, 60)) < 0.6] = np.nan
+    return x, sim.two_groups(8, 60), {}
 
 
 _shifts_of = Shifts.of
@@ -105,13 +105,17 @@ def corrections(_):
 
 
 def cap(_):
-    """Calls on the first 2,000 leukemia probes, B against T, with and without the refit's cap"""
+    """Five seeds with and without the refit's cap, where 66 pairs of 3,157 probes gain r = 0.8"""
     x, samples = sim.leukemia()
+    status = samples["bcr_abl"].dropna()
+    x, rng = x[status.index][::4].copy(), np.random.default_rng(0)
+    shared = 2 * rng.normal(size=len(status)) * (status == status.iloc[0]).to_numpy()
+    x.iloc[:12] = (rng.normal(size=(12, len(status))) + shared).astype(x.to_numpy().dtype)
     off = patch.object(thresholds, "refit_cap", lambda called, _: called + np.inf)
     for word, switch in ("with", nullcontext()), ("without", off):
         with switch:
-            result = differential_correlation(x[:2000], samples["lineage"], top=0)
-        show(word, result.n_significant, "calls")
+            calls = [differential_correlation(x, status, rng=i).n_significant for i in range(5)]
+        show(f"{word}: {calls}", np.mean(calls), "calls")
 
 
 def missing(_):

@@ -21,6 +21,7 @@ from scipy import sparse, stats
 
 from gpudiff import InputError, differential_correlation
 from gpudiff.backends import select_backend
+from gpudiff.correlation.measures import sparcc
 
 
 @pytest.fixture
@@ -184,6 +185,13 @@ def test_sparcc_among_ten_taxa_is_close_to_the_true_abundances_correlation(rng):
         errors.append(found["r_1"] - np.corrcoef(x[:, :40])[np.triu_indices(10, 1)])
     assert np.sqrt(np.mean(np.square(errors))) < 0.1
     assert abs(np.mean(errors, axis=0)[0]) < 0.05
+
+
+def test_sparccs_weighted_variances_are_unbiased_among_five_features(rng):
+    scales = np.array([1, 1, 1, 1.5, 3])
+    logs = rng.normal(size=(1, 5, 20_000)) * scales[:, None] + 5 * rng.normal(size=20_000)
+    found = sparcc._weighted_variances(logs - logs.mean(axis=1))
+    assert_allclose(found[0] / 20_000, scales**2, rtol=0.1)
 
 
 def test_offsets_group_means_and_sparse_input_change_nothing(planted):

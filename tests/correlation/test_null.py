@@ -15,6 +15,7 @@ from gpudiff import differential_correlation
 from gpudiff.backends import Backend, select_backend, to_host
 from gpudiff.correlation.null import counting, sampling
 from gpudiff.correlation.null.labellings import Labellings
+from gpudiff.correlation.null.shifts import Shifts
 from gpudiff.correlation.null.significance import Estimates, NullCounts, Scored, permutation_qvalues
 from gpudiff.correlation.null.sketch import Sketch
 from gpudiff.correlation.null.thresholds import Thresholds
@@ -94,7 +95,22 @@ def test_a_lone_sampled_pair_is_not_fitted_as_a_cluster(planted):
 
 def test_a_labelling_that_tests_fewer_pairs_does_not_thin_the_null(device, fitted):
     thresholds, counts = fitted
-    assert_allclose(reached(thresholds, counts / 4, device)[0], thresholds.called)
+    held, refitted = reached(thresholds, counts / 4, device)
+    assert_allclose(held, thresholds.called)
+    assert refitted[-1] == thresholds.called[-1] / 2  # The cap.
+
+
+@pytest.mark.parametrize("method", ["adaptive", "fisher"])
+def test_labellings_that_can_test_no_pair_support_no_call(method):
+    x, groups = alike(np.random.default_rng(0), 10, 6, 300)
+    x[:, 6:] = with_gaps(np.random.default_rng(1), x[:, 6:], 0.8)
+    result = differential_correlation(x, groups, method=method, permutations=20)
+    assert result.n_pairs > 40
+    assert result.table["qvalue"].min() > 0.5
+
+
+def test_a_stricter_alpha_gets_the_passes_that_a_lone_pair_needs(planted):
+    assert differential_correlation(*planted, pairs=[(0, 1)], alpha=0.001).n_significant == 1
 
 
 def test_donors_get_back_a_difference_of_the_size_that_chance_gives():
@@ -108,6 +124,24 @@ def test_donors_get_back_a_difference_of_the_size_that_chance_gives():
 
     assert differences(unit=donor).std() == pytest.approx((2 / 6) ** 0.5, rel=0.15)
     assert abs(differences()).max() < 1e-5
+
+
+def test_the_labelling_that_gives_that_difference_is_unrelated_to_the_real_one():
+    donor = np.repeat(np.arange(8), 6)
+    pool = pool_of(np.random.default_rng(0).normal(size=(3, 48)), donor % 2, unit=donor)
+    shifts = Shifts.of(pool.slots, 0)
+    assert np.mean(shifts.unrelated == shifts.labels) == 0.5
+
+
+def test_a_covariate_that_follows_the_group_leaves_nothing_in_the_null():
+    rng = np.random.default_rng(0)
+    x, groups = alike(rng, 12)
+    age = rng.normal(size=60) + 2 * groups
+    plain, moved = (
+        pool_of(x + slope * age, groups, covariates=age, check_depth=False).values
+        for slope in (0, 5)
+    )
+    assert_allclose(plain, moved, atol=1e-5)
 
 
 def test_a_sparse_feature_that_is_constant_by_chance_stays_in_the_null():

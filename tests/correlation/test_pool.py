@@ -59,6 +59,16 @@ def test_permuted_groups_keep_the_real_groups_tails_and_zeros(device, measure, z
         assert not np.allclose(rows[0], rows[1])
 
 
+def test_a_permuted_group_of_another_size_takes_the_real_groups_quantiles():
+    unit = np.repeat(np.arange(8), [5, 20, 6, 16, 8, 12, 10, 30])
+    x = np.random.default_rng(0).lognormal(size=(2, len(unit)))
+    _, labels, groups = permuted_rows(x, unit % 2, "pearson", unit=unit)
+    for rows, size in zip(groups[0], (labels == 0).sum(axis=1), strict=True):
+        levels = (np.arange(size) + 0.5) / size
+        expected = np.quantile(x[:, unit % 2 == 0], levels, axis=1, method="inverted_cdf").T
+        assert_allclose(np.sort(rows[:, :size]), standardised(expected), atol=0.03)
+
+
 def test_the_pool_is_the_same_in_any_order():
     rng = np.random.default_rng(0)
     x = pd.DataFrame(rng.lognormal(size=(7, 30)) * (rng.random((7, 30)) < 0.7)).add_prefix("s")

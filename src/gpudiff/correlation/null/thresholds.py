@@ -57,7 +57,10 @@ class Thresholds:
         running = xp.cumulative_sum(
             xp.take(pooled, backend.asarray(self.best_first), axis=1), axis=1
         )
-        fits = [xp.take(running, backend.asarray(self.n_bins - 1), axis=1)]
+        # A labelling that can test no pair says nothing against chance: it ties with the real one.
+        blind = mixing @ xp.astype(xp.sum(counts, axis=1, keepdims=True) == 0, xp.float64)
+        held = xp.take(running, backend.asarray(self.n_bins - 1), axis=1)
+        fits = [held + blind * backend.asarray(self.called)]
         bins = xp.nonzero(xp.any(pooled > 0, axis=0))[0]
         scores = self.method.refitted_scores(counts, scale, bins, backend)
         if scores is not None:

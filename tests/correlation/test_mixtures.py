@@ -6,11 +6,13 @@ from scipy import stats
 
 from gpudiff import differential_correlation
 from gpudiff.backends import select_backend, to_host
+from gpudiff.correlation.models.adaptive import AdaptiveMixture
+from gpudiff.correlation.models.method import Evidence
 from gpudiff.correlation.models.mixture import PATTERNS
 from gpudiff.correlation.models.patterns import read_patterns
 from gpudiff.correlation.models.weights import fit_weights
 from gpudiff.correlation.pairs.formulas import Constants, Moments
-from gpudiff.correlation.pairs.grid import Grid
+from gpudiff.correlation.pairs.grid import Grid, Histogram
 
 
 def test_newton_weights_equal_plain_em_run_to_its_limit(device):
@@ -107,3 +109,12 @@ def test_the_bic_of_one_component_is_that_of_a_normal_fit():
     z = np.arctanh(result.table["r_1"])
     expected = 2 * np.log(190) - 2 * stats.norm(*stats.norm.fit(z)).logpdf(z).sum()
     assert result.model.bic.loc[1, "group_1"] == pytest.approx(expected, abs=1)
+
+
+def test_the_width_of_the_bins_is_not_taken_for_true_correlation():
+    constants = Constants([70, 70], 0, 1)
+    grid = AdaptiveMixture.bins_for(constants)
+    margin = stats.norm.pdf(grid.axis(), scale=67**-0.5) * np.gradient(grid.axis())
+    noise = Histogram.of(np.r_[0, np.round(1e8 * np.outer(margin, margin).ravel())])
+    model = AdaptiveMixture.fit(Evidence(noise, constants, 3, select_backend("cpu")))
+    assert model.weights[0] > 0.97

@@ -52,6 +52,13 @@ def test_a_deviation_is_the_log_ratio_that_depth_leaves():
     assert_allclose(deviations[:, 2:], 0, atol=1e-3)
 
 
+def test_raised_features_do_not_decide_the_depth_by_being_the_best_counted():
+    x = np.random.default_rng(0).poisson(50, (6000, 20))
+    x[:600, 10:] *= 4
+    found = estimate(x, HALVES).of_samples
+    assert found[10:].mean() / found[:10].mean() == pytest.approx(1, abs=0.01)
+
+
 def test_many_groups_that_differ_by_chance_keep_their_totals():
     x = np.random.default_rng(0).poisson(20, (30, 400))
     grouped, whole = (estimate(x, np.arange(400) % n).of_samples for n in (100, 1))
@@ -143,3 +150,9 @@ def test_a_small_group_needs_counts_in_half_of_its_samples():
     x = np.tile(np.random.default_rng(0).poisson(50, (25, 10)), 2)
     x[0, :5], x[1, :6] = 0, 0
     assert correlated(x, HALVES).skipped["feature"].tolist() == [1]
+
+
+def test_rare_fractional_counts_are_steady_yet_still_counts():
+    rng = np.random.default_rng(0)
+    x = rng.poisson(0.4, (200, 20)) * rng.uniform(0.8, 1.2, (200, 20))
+    assert values_tested(x, HALVES, counts=True).shape == x.shape

@@ -7,12 +7,14 @@ import numpy as np
 from gpudiff._core.arrays import row_medians
 from gpudiff._core.fdr import Floats
 from gpudiff.errors import InputError
-from gpudiff.preparation.depth.reading import Reading
+from gpudiff.preparation.depth.reading import Reading, drawn_by_name
 from gpudiff.study.matrix import Indices
 from gpudiff.study.normalisation import USUAL_DISPERSION
 
-_COMPARED = 512
-"""The best counted features, whose ratios settle a group's depth to a twentieth of their noise."""
+_MOST_COMPARED = 4096
+"""So many features' ratios settle a group's depth to a fiftieth of their noise."""
+_MOST_RATIOS = 2**20
+"""Of features times classes, to bound a screen's memory."""
 _LEAST_EXPECTED = 5
 """The reads that a group must expect of a feature, for the log of its ratio to be unbiased."""
 _FEWEST_RATIOS = 5
@@ -45,9 +47,13 @@ def estimate_depths(reading: Reading, rows: Indices, classes: Indices) -> Depths
     A median of ratios needs more counts than one cell has, but a class has them.
     """
     totals, means = _weighted_totals(reading, rows)
-    least = np.sort(means)[-min(_COMPARED, len(rows))]
-    compared = rows[(means >= least) & (means > 0)]
-    n_classes = classes.max() + 1
+    sizes = np.bincount(classes)
+    n_classes = len(sizes)
+    # Not the best counted features: a change would put a feature among those.
+    counted = rows[means * np.median(sizes) >= _LEAST_EXPECTED]
+    compared = drawn_by_name(
+        reading.matrix, counted, min(_MOST_COMPARED, _MOST_RATIOS // n_classes)
+    )
     if n_classes < 2 or len(compared) == 0:
         return Depths(_settled(totals), np.empty((n_classes, 0)))
     observed, exposures = [], []
@@ -62,7 +68,7 @@ def estimate_depths(reading: Reading, rows: Indices, classes: Indices) -> Depths
     shares = shares / shares.sum(axis=0)
     expected = shares * sums.sum(axis=0)
     logs = np.where(expected >= _LEAST_EXPECTED, np.log((sums + 0.5) / expected), np.nan)
-    shifts = _typical(logs, expected, np.bincount(classes))
+    shifts = _typical(logs, expected, sizes)
     deviations = _log_odds(sums + 0.5) - _log_odds(shares * np.exp(shifts)[:, None])
     deviations[np.isnan(logs)] = np.nan
     return Depths(_settled(totals * np.exp(shifts)[classes]), deviations)

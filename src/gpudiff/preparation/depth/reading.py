@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from gpudiff._core.arrays import Array, spans
 from gpudiff._core.fdr import Floats
 from gpudiff.backends import Backend, to_host
+from gpudiff.backends.shuffle import mix
 from gpudiff.backends.sparse import for_each_stored, holding, sparse_side
 from gpudiff.study.matrix import Indices, Matrix
 from gpudiff.study.normalisation import unlogged
+from gpudiff.study.opening import ranks_by_name
 
 _BLOCK_ENTRIES = 2**20
 """The dozen temporaries of a block then take about 100 MB."""
@@ -133,6 +135,14 @@ class Reading:
         elif block.layout is None:
             floor = xp.min(xp.where(values < 0, values, 0.0), axis=1, keepdims=True)
         return block.holding(xp.where(xp.isnan(values), values, xp.sign(values - floor)))
+
+
+def drawn_by_name(matrix: Matrix, rows: Indices, most: int) -> Indices:
+    """Draw some of these features, blind to their values and their order."""
+    if len(rows) <= most:
+        return rows
+    keys = mix(ranks_by_name(matrix.features[rows]).astype(np.uint32))
+    return rows[np.sort(np.argsort(keys)[:most])]
 
 
 def features_at_once(matrix: Matrix, backend: Backend) -> int:

@@ -11,12 +11,10 @@ from array_api_compat import array_namespace
 from gpudiff._core.arrays import Array, count_present, row_means, spans
 from gpudiff._core.fdr import Floats
 from gpudiff.backends import Backend, to_host
-from gpudiff.backends.shuffle import mix
-from gpudiff.preparation.depth.reading import Block, Reading, features_at_once
+from gpudiff.preparation.depth.reading import Block, Reading, drawn_by_name, features_at_once
 from gpudiff.study import Design, Matrix
 from gpudiff.study.matrix import Indices
 from gpudiff.study.normalisation import unlogged
-from gpudiff.study.opening import ranks_by_name
 
 _PANEL = 512
 """More features would not change what most of them do."""
@@ -51,8 +49,8 @@ class Glimpse:
     @classmethod
     def of(cls, matrix: Matrix, design: Design, backend: Backend) -> "Glimpse":
         """Choose the features and samples by name, so that their order changes nothing."""
-        shuffled = np.argsort(mix(ranks_by_name(matrix.features).astype(np.uint32)))
-        panel = np.sort(shuffled[: _PANEL // 2 if len(design.labels) > _MANY_SAMPLES else _PANEL])
+        most = _PANEL // 2 if len(design.labels) > _MANY_SAMPLES else _PANEL
+        panel = drawn_by_name(matrix, np.arange(len(matrix.features)), most)
         matrix.expect(panel)
         few = matrix.select(design.order[:: math.ceil(len(design.labels) / _GLIMPSED_SAMPLES)])
         size = features_at_once(matrix, backend)

@@ -45,10 +45,10 @@ def test_an_erratic_feature_hardly_moves_a_total():
 
 def test_a_deviation_is_the_log_ratio_that_depth_leaves():
     x = np.outer(np.full(41, 1e4), 1 + HALVES)
-    x[0], x[1] = 1e4, np.arange(20) == 0
+    x[0], x[1] = 1e4, 0.6  # Of its 12 reads, the shallow half expects too few.
     deviations = estimate(x, HALVES).deviations
     assert_allclose(deviations[:, 0], [np.log(2), -np.log(2)], atol=1e-3)
-    assert np.isnan(deviations[:, 1]).all()
+    assert_array_equal(np.isnan(deviations[:, 1]), [True, False])
     assert_allclose(deviations[:, 2:], 0, atol=1e-3)
 
 

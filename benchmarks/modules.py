@@ -13,7 +13,7 @@ import pandas as pd
 from measuring import fastest, fresh, main, show
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
-from scipy.stats import false_discovery_control, rankdata
+from scipy.stats import false_discovery_control
 
 import gpudiff
 from gpudiff.gene_sets import enrich
@@ -25,7 +25,7 @@ RUNS = int(os.environ.get("RUNS", "100"))
 NULL_RUNS = int(os.environ.get("NULL_RUNS", "500"))
 THREADS = int(os.environ.get("THREADS", "2"))
 PERMUTATIONS = int(os.environ.get("PERMUTATIONS", "199"))
-"""In each run with a planted module. The default of 1,000 has a little more power."""
+"""With a planted module, and in `enrich`. Fewer than the defaults, to save time."""
 FEW = 39
 """Permutations in each null run. A permutation test has its level with any number."""
 
@@ -46,7 +46,7 @@ def modules(x, groups=GROUPS, permutations=PERMUTATIONS, **options):
 
 
 def spearman(x):
-    return np.corrcoef(rankdata(x, axis=1))
+    return np.corrcoef(x.argsort(axis=1).argsort(axis=1))  # The simulations have no ties.
 
 
 def diffcoex(x, rng, permutations=200, power=6, smallest=10):
@@ -193,7 +193,8 @@ def gene_sets(_):
         print("  Skipped: set OVARIAN to matrix.tsv:samples.tsv:hallmark.gmt.")
         return
     matrix, sheet, gmt = map(Path, paths.split(os.pathsep))
-    labels = pd.read_csv(sheet, sep="\t", index_col=0)["platinum_tcga2011"].dropna()
+    labels = pd.read_csv(sheet, sep="\t", index_col=0)["platinum_tcga2011"]
+    labels = labels[labels.isin(["Sensitive", "Resistant"])]
     data, labels = pd.read_csv(matrix, sep="\t", index_col=0).align(labels, "inner", axis=1)
     hallmark, calls = gpudiff.io.read_gmt(gmt), []
     for seed in range(NULL_RUNS):
@@ -201,7 +202,7 @@ def gene_sets(_):
         genes = gpudiff.differential_expression(
             data, shuffled, permutations=FEW, rng=seed, threads=THREADS
         )
-        calls.append(enrich(genes, hallmark).n_significant > 0)
+        calls.append(enrich(genes, hallmark, permutations=PERMUTATIONS).n_significant > 0)
     show("enrich", 100 * np.mean(calls), "%", at_most=7.5)
 
 

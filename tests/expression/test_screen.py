@@ -178,6 +178,11 @@ def test_a_test_far_from_a_call_ends_with_its_fourth_exceedance(noise):
     assert set(exceedances[rows["permutations"].between(20_000, 50_000)].round(6)) == {2}
 
 
+def test_qvalues_within_are_each_groups_own(noise):
+    rows = noise[2].part("g5").table
+    np.testing.assert_allclose(rows["qvalue_within"], stats.false_discovery_control(rows["pvalue"]))
+
+
 def test_a_lone_true_test_passes_among_many(noise):
     first = noise[2].table.iloc[0]
     assert (first["group"], first["feature"]) == ("g5", 17)
@@ -205,6 +210,15 @@ def test_tests_near_the_calls_are_known_more_precisely(monkeypatch):
     np.testing.assert_allclose(exceedances[found["pvalue"].between(0.101, 0.12)], 4)
 
 
+@pytest.mark.parametrize(("n_tests", "expected"), [(10**4, [3, 3, 16]), (10**6, [1, 2, 2])])
+def test_with_no_call_only_a_small_table_is_followed_closely(n_tests, expected):
+    """Tests that are 2,000, 100 and 2 times too far from a call, with no exceedance yet."""
+    plan = schedule.Schedule(None, 0.05, n_tests)
+    done = (n_tests / 0.05 / np.array([2000, 100, 2])).astype(int)
+    tally = schedule.Tally(np.arange(3), 0 * done, done, np.zeros(3, dtype=bool))
+    assert schedule._next_round(plan, tally, np.array([n_tests]), n_tests)[2].tolist() == expected
+
+
 def test_a_call_also_passes_within_its_group():
     rng = np.random.default_rng(5)
     groups = labels(rng, 60, 30, 30)
@@ -213,6 +227,11 @@ def test_a_call_also_passes_within_its_group():
     found = run(x, groups).part("g1").table.iloc[0]
     assert found["feature"] == 0
     assert found["permutations"] >= 2 * 400 / 0.05
+
+
+def test_a_tiny_alpha_is_reached():
+    groups = np.repeat(["control", "g"], 30)
+    assert run(np.arange(60.0)[None], groups, alpha=1e-5).n_significant == 1
 
 
 def test_tests_that_cannot_run_do_not_lengthen_the_others():

@@ -265,6 +265,14 @@ def test_stratified_far_tails_are_those_of_a_run_of_its_own(statistic):
     np.testing.assert_allclose(np.log10(found["pvalue"]), np.log10(alone["pvalue"]), atol=0.6)
 
 
+@pytest.mark.parametrize("reference", ["control", "rest"])
+def test_an_extreme_value_at_either_end_is_noted(device, reference):
+    x = np.random.default_rng(8).normal(size=(3, 40))
+    x[1, 3], x[2, 4] = 100, -100
+    found = in_order(run(x, np.tile(["control", "g"], 20), reference, device=device).part("g"))
+    assert ["extreme value" in note for note in found["note"]] == [False, True, True]
+
+
 def test_values_too_close_for_a_packed_sort_keep_their_order():
     groups = np.tile(["control", "g"], 20)
     x = np.array([1 + np.random.default_rng(8).permutation(40) * 1e-12, 1e9 * np.arange(40)])

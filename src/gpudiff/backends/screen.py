@@ -16,6 +16,7 @@ from gpudiff.backends.scan import Fold
 from gpudiff.backends.screen_pools import Pools
 from gpudiff.backends.shuffle import mix
 
+SIGN_BIT = 2**31
 LEAST_PERMUTATIONS = 32
 """A device need not run fewer of a test's permutations at once."""
 
@@ -67,20 +68,20 @@ def permutation_key(xp: Namespace, seed: Array, number: Array) -> Array:
     return mix(mix(number) + seed) * 2 + 1
 
 
-def joins(xp: Namespace, key: Array, salt: Array, share: Array, wanted: Array) -> Array:
-    """Whether one sample joins the group. All are uint32, so every device draws the same.
+def joins(xp: Namespace, key: Array, salt: Array, share: Array, raised: Array) -> Array:
+    """Whether one sample joins a group that still wants `raised` less `SIGN_BIT`. All are uint32.
 
     A key times a salt is uniform, and `share` is one open sample's part of that range. Signed
-    numbers compare fastest, and since `share` is odd, 2^31 moves the bound to their range.
+    numbers compare fastest, and since `share` is odd, the sign bit moves the bound to their range.
     """
-    return xp.astype(key * salt, xp.int32) < xp.astype((wanted + 2**31) * share, xp.int32)
+    return xp.astype(key * salt, xp.int32) < xp.astype(raised * share, xp.int32)
 
 
 def pick(
     xp: Namespace, key: Array, salt: Array, share: Array, wanted: Array, picked: Array
 ) -> tuple[Array, Array]:
     """Offer one sample to the group; return what its stratum still wants, and the picks so far."""
-    taken = joins(xp, key, salt, share, wanted)
+    taken = joins(xp, key, salt, share, wanted + SIGN_BIT)
     return xp.where(taken, wanted - 1, wanted), xp.where(taken, picked + 1.0, picked)
 
 

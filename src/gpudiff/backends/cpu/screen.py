@@ -12,7 +12,7 @@ from gpudiff.backends.cpu.lanes import REGISTER_LANES, Kit, apply, gather, kerne
 from gpudiff.backends.cpu.scan import aligned
 from gpudiff.backends.programs import fold_programs, trace_floats
 from gpudiff.backends.scan import Fold
-from gpudiff.backends.screen import LEAST_PERMUTATIONS, Draws, Stints
+from gpudiff.backends.screen import LEAST_PERMUTATIONS, SIGN_BIT, Draws, Stints
 
 
 def drawn_scores(fold: Fold, draws: Draws, count: int) -> Array:
@@ -41,20 +41,21 @@ def _arguments(kit: Kit, draws: Draws) -> tuple[Any, ...]:
     pools = draws.pools
     steps = pools.expected, pools.masses, pools.opens, pools.strata, draws.coefficients
     tables = draws.salts, draws.first_salts, draws.shares
-    walks = *steps, pools.lengths, draws.quotas, draws.seeds, *tables
-    picks = aligned(draws.quotas.shape[1], kit.width).view(np.uint32)
-    return walks, np.arange(kit.width, dtype=np.uint32), picks
+    # The quotas are raised here, since LLVM would move the addition into the walk's loop.
+    walks = *steps, pools.lengths, draws.quotas + SIGN_BIT, draws.seeds, *tables
+    wants = aligned(draws.quotas.shape[1], kit.width).view(np.uint32)
+    return walks, np.arange(kit.width, dtype=np.uint32), wants
 
 
 @cache
 def _kit(fold: Fold, width: int) -> Kit:
-    """Picks are counted in integers, to which a comparison's mask adds in one instruction."""
+    """What is wanted is an integer, to which a comparison's mask adds in one instruction."""
 
     def key(xp: Any, seed: Array, first: Array, lane: Array) -> Array:
         return screen.permutation_key(xp, seed, first + lane)
 
-    def offer(xp: Any, key: Array, salt: Array, share: Array, quota: Array, picked: Array) -> Array:
-        return xp.where(screen.joins(xp, key, salt, share, quota - picked), picked + 1, picked)
+    def offer(xp: Any, key: Array, salt: Array, share: Array, raised: Array) -> Array:
+        return xp.where(screen.joins(xp, key, salt, share, raised), raised - 1, raised)
 
     def running(xp: Any, picked: Array, expected: Array) -> Array:
         return xp.astype(xp.astype(picked, xp.int32), xp.float32) - expected
@@ -64,17 +65,19 @@ def _kit(fold: Fold, width: int) -> Kit:
         {"channels": fold.channels},
         **fold_programs(VectorTracer, fold),
         key=VectorTracer().trace(key, ["uint32"] * 3),
-        offer=VectorTracer().trace(offer, ["uint32"] * 5),
+        offer=VectorTracer().trace(offer, ["uint32"] * 4),
         running=VectorTracer().trace(running, ["uint32", "float32"]),
         whole=VectorTracer().trace(lambda xp, x: x, ["uint32"]),
-        replace=VectorTracer().trace(lambda xp, total, old, new: total - old + new, ["uint32"] * 3),
+        add_fall=VectorTracer().trace(
+            lambda xp, total, old, new: total + (old - new), ["uint32"] * 3
+        ),
         totals=trace_floats(VectorTracer, lambda xp, x: (x,) * fold.channels, 1),
     )
 
 
 @kernel
-def _walk(kit: Kit, walks: Any, lanes: Array, picks: Array, test: int, first: int) -> Any:
-    """Score one test under a vector of permutations. `picks` is scratch, a row for each stratum."""
+def _walk(kit: Kit, walks: Any, lanes: Array, wants: Array, test: int, first: int) -> Any:
+    """Score one test under a vector of permutations. `wants` is scratch, a row for each stratum."""
     expected, masses, opens, strata, coefficients, lengths, quotas, seeds = walks[:8]
     salts, first_salts, shares = walks[8:]
     width, channels = len(lanes), coefficients.shape[2]
@@ -83,27 +86,28 @@ def _walk(kit: Kit, walks: Any, lanes: Array, picks: Array, test: int, first: in
     picked, totals = apply(kit, "whole", (0,)), apply(kit, "totals", (0,))
     # The last step adds nothing. Unsigned indices spare numba's check for negative ones.
     own, steps = np.uintp(test), np.uintp(max(lengths[test] - 1, 0))
-    if len(picks) == 1:  # The picks can then stay in registers.
-        quota = quotas[own, 0]
+    if len(wants) == 1:  # What is wanted can then stay in registers.
+        wanted = quota = apply(kit, "whole", (quotas[own, 0],))
         for step in range(steps):
             open_ = np.uintp(opens[own, step])
-            picked = apply(kit, "offer", (key, salts[open_], shares[open_], quota, picked))
+            wanted = apply(kit, "offer", (key, salts[open_], shares[open_], wanted))
+            picked = apply(kit, "add_fall", (0, quota, wanted))
             factors = gather(kit, "channels", coefficients, (row + np.intp(step)) * channels, 1)
             running = apply(kit, "running", (picked, expected[own, step]))
             totals = apply(kit, "step", (running, totals, factors))
         return apply(kit, "finish", (1, totals))
-    for each in range(len(picks)):
-        store(picks, each * width, picked)
+    for each in range(len(wants)):
+        store(wants, each * width, apply(kit, "whole", (quotas[own, each],)))
     for step in range(steps):
         stratum, open_ = strata[own, step], np.uintp(opens[own, step])
-        before, quota = load(kit, picks, stratum * width), quotas[own, np.uintp(stratum)]
+        before = load(kit, wants, stratum * width)
         if masses[own, step] > 1:
-            after = apply(kit, "whole", (quota,))
+            wanted = apply(kit, "whole", (SIGN_BIT,))
         else:
             salt = salts[np.uintp(first_salts[np.uintp(stratum)]) + open_]
-            after = apply(kit, "offer", (key, salt, shares[open_], quota, before))
-        store(picks, stratum * width, after)
-        picked = apply(kit, "replace", (picked, before, after))
+            wanted = apply(kit, "offer", (key, salt, shares[open_], before))
+        store(wants, stratum * width, wanted)
+        picked = apply(kit, "add_fall", (picked, before, wanted))
         factors = gather(kit, "channels", coefficients, (row + np.intp(step)) * channels, 1)
         running = apply(kit, "running", (picked, expected[own, step]))
         totals = apply(kit, "step", (running, totals, factors))
@@ -111,22 +115,22 @@ def _walk(kit: Kit, walks: Any, lanes: Array, picks: Array, test: int, first: in
 
 
 @kernel
-def _score_all(kit: Kit, walks: Any, lanes: Array, picks: Array, scores: Array) -> None:
+def _score_all(kit: Kit, walks: Any, lanes: Array, wants: Array, scores: Array) -> None:
     n_tests, count = scores.shape
     for test in range(n_tests):
         for first in range(0, count, len(lanes)):
-            store(scores, test * count + first, _walk(kit, walks, lanes, picks, test, first))
+            store(scores, test * count + first, _walk(kit, walks, lanes, wants, test, first))
 
 
 @kernel
 def _count(
-    kit: Kit, walks: Any, lanes: Array, picks: Array, stints: Any, scores: Array, out: Array
+    kit: Kit, walks: Any, lanes: Array, wants: Array, stints: Any, scores: Array, out: Array
 ) -> None:
     tests, starts, stops, needed, thresholds = stints
     for stint in range(len(tests)):
         found, reached, bar = 0, starts[stint], thresholds[stint]
         while found < needed[stint] and reached < stops[stint]:
-            store(scores, 0, _walk(kit, walks, lanes, picks, tests[stint], reached))
+            store(scores, 0, _walk(kit, walks, lanes, wants, tests[stint], reached))
             used, hits = min(len(lanes), stops[stint] - reached), 0
             for lane in range(used):
                 hits += scores[lane] >= bar

@@ -114,7 +114,8 @@ class Screen:
 
     def reading(self, capacity: Capacity, features: Indices) -> NDArray[np.float64]:
         """The share of a task's memory that each of some features takes. A repeat takes none."""
-        entries = capacity.entries if self.matrix.sparse else capacity.max_entries
+        # Sparse entries are listed, not padded, so twice as many fit.
+        entries = 2 * capacity.entries if self.matrix.sparse else capacity.max_entries
         shares = np.maximum(self.stored[features] / entries, self.sizes.size / capacity.entries)
         return np.where(np.diff(features, prepend=-1) > 0, shares, 0)
 

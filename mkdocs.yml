@@ -12,7 +12,8 @@ nav:
   - Analysing:
       - Choosing a method: choosing.md
       - Designs: designs.md
-      - Preparing a matrix: preparation.md
+      - Single cells and few replicates: single-cells.md
+      - Counts and preparation: preparation.md
       - Reading the results: results.md
       - Plots and reports: plots-and-reports.md
       - Modules: modules.md

@@ -13,9 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.spatial import KDTree
 
 import gpudiff
 from gpudiff import InputError, plots
+from gpudiff.plots.expression import draw_calls
 from gpudiff.plots.names import shorten_all
 
 OF_PAIRS = [
@@ -122,6 +124,15 @@ def test_scatters_set_the_calls_apart(ax, plot, column):
     rest, calls = plot(result, ax=ax).lines[:2]
     assert_allclose(calls.get_xydata(), result.table.query("qvalue <= 0.05")[[column, "score"]])
     assert len(rest.get_xdata()) == 60 - result.n_significant
+
+
+def test_of_very_many_points_none_that_stands_alone_is_lost(ax):
+    x, y = np.random.default_rng(0).standard_t(5, (2, 300_000))
+    draw_calls(ax, x, y, np.zeros(len(x), bool), 0.05)
+    drawn, spans = ax.lines[0].get_xydata(), np.ptp([x, y], axis=1)
+    assert len(drawn) < len(x) / 5
+    assert KDTree(drawn / spans).query(np.c_[x, y] / spans)[0].max() < 0.003
+    assert legend_names(ax)[1] == "Others (300,000)"
 
 
 def test_the_first_bar_holds_the_pvalues_up_to_five_percent(ax):

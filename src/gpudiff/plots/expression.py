@@ -1,5 +1,7 @@
 """Plots of all the features of the result of `differential_expression`."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -17,6 +19,9 @@ from gpudiff.plots.parts import only_part, shown_groups
 from gpudiff.plots.style import GREY, INK, VERMILION
 from gpudiff.study.design import REST
 
+_FEW_POINTS = 500
+"""More are drawn small, and as pixels in a vector file."""
+_GRID = 500
 _UPRIGHT_LETTERS = 36
 """How many letters of groups' names fit side by side under a heat map."""
 
@@ -139,13 +144,24 @@ def difference_name(result: Result, what: str = "Difference in means") -> str:
 
 def draw_calls(ax: Axes, x: Floats, y: Floats, called: NDArray[np.bool_], alpha: float) -> None:
     """Draw points, with the significant ones set apart and counted."""
-    size = 3 if len(x) > 500 else 5
+    many = len(x) > _FEW_POINTS
+    look: dict[str, Any] = {"markersize": 3 if many else 5, "rasterized": many}
     rest, calls = (
-        ax.plot(x[rows], y[rows], ".", color=colour, markersize=size, rasterized=len(x) > 500)[0]
+        ax.plot(*_visible(x[rows], y[rows]), ".", color=colour, **look)[0]
         for rows, colour in ((~called, GREY), (called, VERMILION))
     )
     names = [f"q ≤ {alpha:g} ({called.sum():,})", f"Others ({(~called).sum():,})"]
     style.legend(ax, [calls, rest], names, markerscale=2.5)
+
+
+def _visible(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """Of very many points, keep one in each bin of a grid that is finer than a dot."""
+    if len(x) <= _GRID**2:
+        return x, y
+    column, row = (((v - v.min()) / (np.ptp(v) or 1) * (_GRID - 1)).astype(np.intp) for v in (x, y))
+    kept = np.full((_GRID, _GRID), -1)
+    kept[column, row] = np.arange(len(x))
+    return x[kept[kept >= 0]], y[kept[kept >= 0]]
 
 
 def statistic_of(result: ExpressionResult) -> Statistic:
@@ -161,7 +177,8 @@ def score_name(result: ExpressionResult) -> str:
 def _having(result: ExpressionResult, column: str) -> pd.DataFrame:
     """Return the features that have a value in `column`."""
     style.require(result, ExpressionResult)
-    table = result.distinct.table.dropna(subset=column)
+    table = result.distinct.table
+    table = table.dropna(subset=column) if table[column].hasnans else table
     if table.empty:
         cause = "permutations was 0" if result.table["score"].notna().any() else "none was tested"
         raise InputError(f"No feature has a {column} to plot: {cause}.")

@@ -93,10 +93,10 @@ class Comparison:
     def unit(self) -> str:
         """What a unit is: what its column's name says, or else the usual thing."""
         column = self.column("unit").casefold()
-        nouns, usual = _UNIT_NOUNS, "replicate"
+        named = next((noun for noun in _UNIT_NOUNS if noun in column), None)
         if self.sample == "cell":
-            nouns, usual = (*nouns, "sample"), "donor"
-        return next((noun for noun in nouns if noun in column), usual)
+            return named or ("sample" if "sample" in column else "donor")
+        return named or "replicate"
 
     @property
     def paired(self) -> bool:

@@ -27,13 +27,12 @@ _STABLE = 0.5
 def content(given: ExpressionResult, sources: Sources) -> overview.Content:
     """Return the page's tables, the variables of its template and the data of its script."""
     result = given.distinct
-    table = _with_changes(result)
-    if sources.stability is not None:
-        table.insert(
-            [*table].index("qvalue") + 1, "stability", _stability(given, sources.stability)
-        )
+    table = result.table
     tested, significant = table["score"].notna(), table["qvalue"] <= result.alpha
-    called, features = table[significant], _features(result, table, sources)
+    stability = None if sources.stability is None else _stability(given, sources.stability)
+    # A screen's table has millions of rows, so only those that are needed get copied.
+    called = _described(result, table[significant], stability)
+    features = _features(result, _described(result, table.head(MOST_ROWS), stability), sources)
     values = read_values(result, features.frame, ["feature"], DISTRIBUTIONS, sources.has_values)
     counts = {"tested": tested, "significant": significant}
     part, pictured = best_part(result, table)
@@ -53,11 +52,13 @@ def content(given: ExpressionResult, sources: Sources) -> overview.Content:
         "has_qvalues": table["qvalue"].notna().any(),
         "n_tested": int(tested.sum()),
         "n_called_features": called["feature"].nunique(),
-        "best": overview.leaders(called if len(called) else table[tested], "feature"),
+        "best": overview.leaders(
+            called if len(called) else features.frame.dropna(subset="score"), "feature"
+        ),
         "n_small_pvalues": int((table["pvalue"] <= 0.05).sum()),
         "changes": [*called["change"].value_counts().items()],
         "directions": [*called.get("direction", pd.Series()).value_counts().items()],
-        "n_stable": int((called["stability"] >= _STABLE).sum()) if "stability" in table else None,
+        "n_stable": int((called["stability"] >= _STABLE).sum()) if "stability" in called else None,
         "pvalues_from": pvalues_from,
         "most_permutations": int(
             table["permutations"].where(table["pvalue_from"] != "pooled", 0).max()
@@ -75,9 +76,13 @@ def content(given: ExpressionResult, sources: Sources) -> overview.Content:
     return overview.Content("expression", tables, variables, data)
 
 
-def _with_changes(result: ExpressionResult) -> pd.DataFrame:
+def _described(
+    result: ExpressionResult, rows: pd.DataFrame, stability: "pd.Series[float] | None"
+) -> pd.DataFrame:
     """Name each call's main change and direction. Blank the others' shares, which are noise."""
-    table = result.table.copy()
+    table = rows.copy()
+    if stability is not None:
+        table.insert([*table].index("qvalue") + 1, "stability", stability[rows.index])
     called = table["qvalue"] <= result.alpha
     table.loc[~called, _SHARES] = np.nan
     changes = table[_SHARES].fillna(0).idxmax(axis=1)
@@ -100,10 +105,11 @@ def _stability(given: ExpressionResult, stability: pd.DataFrame) -> "pd.Series[f
     raise InputError("stability must be what this result's stability() returned.")
 
 
-def _features(result: ExpressionResult, table: pd.DataFrame, sources: Sources) -> PageTable:
+def _features(result: ExpressionResult, head: pd.DataFrame, sources: Sources) -> PageTable:
     """The table, and a reason for each feature that has no row on the page."""
     alpha, noun = result.alpha, "row" if result.contrasts else "feature"
-    held = page_table(noun, table, alpha, MOST_ROWS)
+    table = result.table
+    held = replace(page_table(noun, head, alpha), n_rows=len(table))
     rest = table.iloc[len(held.frame) :].drop_duplicates("feature")
     rest = rest[~rest["feature"].isin(held.frame["feature"])].set_index("feature")
     verdicts = np.where(rest["qvalue"] <= alpha, "significant", "not significant")

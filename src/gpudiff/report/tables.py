@@ -134,11 +134,9 @@ class PageTable:
         return column | {"codes": codes.astype(np.int32), "levels": texts(levels), "role": role}
 
 
-def page_table(
-    noun: str, table: pd.DataFrame, alpha: float, most_rows: int = MOST_ROWS, **options: Any
-) -> PageTable:
+def page_table(noun: str, table: pd.DataFrame, alpha: float, **options: Any) -> PageTable:
     """Keep the first rows of a table, and fewer if their text is very long."""
-    head = table.head(most_rows)
+    head = table.head(MOST_ROWS)
     letters = np.zeros(len(head))
     for name in head.columns.intersection([*_NAMES, *_LISTS]):
         letters += head[name].astype(str).str.len().to_numpy() * ~head[name].duplicated().to_numpy()

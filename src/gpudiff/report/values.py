@@ -27,6 +27,8 @@ _MOST_POINTS = 3_000_000
 _MOST_READ = 400_000_000
 """About five seconds."""
 _BLOCK_VALUES = 4_000_000
+_ENCODED_AT_ONCE = 10_000
+"""A screen's small groups take a few values from each block, too few to repay a call."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,16 @@ class _Store:
     group: Group
     needs: list[Codes] = field(default_factory=list)
     pieces: list[dict[str, NDArray[Any]]] = field(default_factory=list)
+    waiting: list[tuple[Codes, Floats]] = field(default_factory=list)
+    """Features and their values, which are yet to be encoded."""
+    n_waiting: int = 0
+
+    def encode(self, encoding: Encoding, points: int) -> None:
+        if self.waiting:
+            features, values = map(np.concatenate, zip(*self.waiting, strict=True))
+            piece = encoding.encode(values, min(points, values.shape[1]))
+            self.pieces.append(piece | {"features": features.astype(np.int32)})
+        self.waiting, self.n_waiting = [], 0
 
 
 def parts_of(table: pd.DataFrame) -> tuple[Codes, list[Contrast]]:
@@ -162,10 +174,14 @@ def _read(study: Study, stores: list[_Store], encoding: Encoding, points: int) -
                 first, stop = np.searchsorted(needed, [features[0], features[-1] + 1])
                 if first < stop:
                     rows = np.searchsorted(features, needed[first:stop])
-                    values = block[rows][:, store.group.members]
-                    piece = encoding.encode(values, min(points, values.shape[1]))
-                    store.pieces.append(piece | {"features": features[rows].astype(np.int32)})
+                    values = block[np.ix_(rows, store.group.members)]
+                    store.waiting.append((features[rows], values))
+                    store.n_waiting += values.size
+                    if store.n_waiting >= _ENCODED_AT_ONCE:
+                        store.encode(encoding, points)
         start += len(matrix.features)
+    for store in stores:
+        store.encode(encoding, points)
 
 
 def _joined(store: _Store) -> dict[str, Any]:

@@ -13,6 +13,7 @@ nav:
       - Choosing a method: choosing.md
       - Designs: designs.md
       - Single cells and few replicates: single-cells.md
+      - Screens: screens.md
       - Counts and preparation: preparation.md
       - Reading the results: results.md
       - Plots and reports: plots-and-reports.md

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
-from backends.cuda.studies import HOST
+from backends.cuda.studies import HOST, same_features, sparse_on
+from scipy.sparse import csr_matrix
 
+from gpudiff import differential_expression
 from gpudiff.backends import to_host
 from gpudiff.backends.cuda.checks import moved
 from gpudiff.backends.cuda.screen_check import sample_draws
@@ -26,3 +28,18 @@ def test_stints_end_where_the_portable_codes_do(card, statistic, n_strata, batch
         found = to_host(card.drawn_exceedances(fold, *moved([draws, stints], card)))
     np.testing.assert_array_equal(found, HOST.drawn_exceedances(fold, draws, stints))
     assert 5 < np.count_nonzero(found[0] == stints.needed) < 55
+
+
+@pytest.mark.parametrize(("is_sparse", "reference"), [(True, 0), (False, "rest")])
+def test_a_matrix_on_the_card_gives_the_hosts_calls_and_far_tails(card, is_sparse, reference):
+    rng, groups = np.random.default_rng(2), np.arange(90) // 30
+    x = rng.poisson(1 + 5 * np.outer(np.arange(6) < 2, groups == 1)) * rng.uniform(1, 2, 90)
+    with card.activate():
+        resident = sparse_on(card, csr_matrix(x)) if is_sparse else card.asarray(x)
+    options = {"reference": reference, "strata": np.arange(90) % 2}
+    found, expected = (
+        differential_expression(data, groups, device=device, **options).table
+        for data, device in [(resident, card), (x, HOST)]
+    )
+    assert (expected["pvalue_from"] == "estimated").any()
+    same_features(found, expected)

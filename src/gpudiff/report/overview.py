@@ -13,7 +13,6 @@ from gpudiff.plots.volcanoes import coordinates
 from gpudiff.report.comparison import Comparison
 from gpudiff.report.packing import rounded
 from gpudiff.report.tables import PageTable, page_table
-from gpudiff.report.values import parts_of
 from gpudiff.study.contrasts import Contrast
 
 _PLOTTED_BITS = 12
@@ -48,9 +47,16 @@ def leaders(table: pd.DataFrame, column: str) -> list[dict[Hashable, Any]]:
 
 def count_by_part(table: pd.DataFrame, weights: "pd.Series[Any]") -> Counter[Contrast]:
     """Add up a number or a flag over each comparison's rows."""
-    parts, contrasts = parts_of(table)
-    totals = np.bincount(parts, weights.to_numpy(float), len(contrasts))
-    return Counter(dict(zip(contrasts, totals.astype(int).tolist(), strict=True)))
+    keys = [table[name] for name in Contrast._fields if name in table]
+    if not keys:
+        return Counter()
+    totals = weights.groupby(keys, observed=True).sum().rename("total").reset_index()
+    return Counter(
+        {
+            Contrast(*map(row.get, Contrast._fields)): int(row["total"])
+            for row in totals.to_dict("records")
+        }
+    )
 
 
 def comparisons(result: Result, **counts: Mapping[Contrast, int]) -> PageTable:

@@ -14,6 +14,7 @@ from scipy import stats
 import gpudiff
 from gpudiff import InputError
 from gpudiff.modules import pipeline
+from gpudiff.modules.features import typical_change
 from gpudiff.modules.gaps import with_even_gaps
 
 LOST, GAINED, KEPT = ([f"g{i}" for i in range(first, first + 12)] for first in (0, 12, 24))
@@ -126,6 +127,19 @@ def test_features_match_a_count_over_every_labelling(monkeypatch):
     table = run(x, np.repeat(["a", "b"], 5), permutations=300).features.sort_values("feature")
     assert_allclose(table["score"], null[0], atol=1e-3)
     assert_allclose(table["pvalue"], [np.mean(null >= z - 1e-3) for z in null[0]], atol=1e-3)
+
+
+def test_what_is_held_fixed_is_blind_to_the_real_labels(monkeypatch):
+    changes = []
+
+    def recorded(rows, present):
+        changes.append(typical_change(rows, present)[0])
+        return present
+
+    monkeypatch.setattr(pipeline, "partner_weights", recorded)
+    data, groups = planted()
+    run(data.loc[LOST], groups, permutations=5)
+    assert changes[0] < 0.35  # Under the real labels it is 0.7.
 
 
 def test_either_of_a_sets_two_scores_can_call_it(monkeypatch):

@@ -13,7 +13,7 @@ from scipy import sparse
 
 import gpudiff
 from gpudiff import outliers, preparation
-from gpudiff.cli.options import features, pairs
+from gpudiff.cli.options import correlation, expression, modules
 from gpudiff.io.formats import h5ad
 
 EXPRESSION = "expression m.tsv --samples s.tsv --group state -o out.tsv"
@@ -36,11 +36,15 @@ def assert_written(path, table):
 
 @pytest.mark.parametrize(
     ("analysis", "offered"),
-    [("expression", features.OPTIONS), ("correlation", pairs.OPTIONS)],
+    [
+        ("expression", expression.OPTIONS),
+        ("correlation", correlation.OPTIONS),
+        ("modules", modules.OPTIONS),
+    ],
 )
 def test_every_keyword_has_an_option(analysis, offered):
     keywords = inspect.signature(getattr(gpudiff, f"differential_{analysis}")).parameters
-    otherwise = {"data", "groups", "other", "client"}
+    otherwise = {"data", "groups", "other", "client", "mapping"}
     assert keywords.keys() - otherwise <= {option.name for option in offered}
 
 

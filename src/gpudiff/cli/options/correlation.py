@@ -13,7 +13,6 @@ OPTIONS = sections(
         option("--fdr NAME", "permutation, or the paper's posterior.  [default: permutation]"),
         option("--pairs FILE", "Test only these pairs, or these features against all."),
         option("--top N", "The table's rows, or all.  [default: 10000]", type=count_or("all")),
-        option("--check-depth/--no-check-depth", "Allow for unequal depth, or stop.  [default]"),
     ],
     output=[
         option("--hub FEATURE", "Test the gene sets on this feature's partners."),

@@ -12,7 +12,6 @@ OPTIONS = sections(
         option("--bin-width X", "Bin values first, as the EMDomics paper does.", type=float),
         option("--null NAME", "own, or pooled over features.  [default: auto]"),
         option("--fdr NAME", "bh, or the paper's median.  [default: bh]"),
-        option("--check-depth/--no-check-depth", "Allow for unequal depth, or stop.  [default]"),
     ],
     output=[
         option(

@@ -33,6 +33,9 @@ def sections(
         "Preparation": preparation.OPTIONS,
         "Method": [
             *method,
+            option(
+                "--check-depth/--no-check-depth", "Allow for unequal depth, or stop.  [default]"
+            ),
             option("--permutations N", "A count, or auto.  [default: auto]", type=count_or("auto")),
             option("--alpha X", "The false discovery rate.  [default: 0.05]", type=float),
             option("--seed rng N", "The seed.  [default: 0]", type=click.IntRange(0)),

@@ -191,6 +191,13 @@ def test_where_every_gene_rises_only_the_set_that_rises_most_is_called():
     assert found.table["direction"][0] == "up"
 
 
+def test_a_set_that_only_rises_less_than_the_rest_has_not_fallen():
+    x = noise()
+    x[:, 30:] += 1
+    x[20:, 30:] += 2
+    assert scored(x).table.set_index("gene_set").loc["set 0", "pvalue"] == 1
+
+
 def test_a_gene_counts_once_however_many_probes_it_has():
     x = noise()
     x[:20, 30:] += 0.5

@@ -3,12 +3,12 @@
 The size that tests best is seldom the true one, so the members are chosen in a step of their own.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
 
 from gpudiff._core.arrays import Array
 from gpudiff._core.fdr import Floats, benjamini_hochberg
@@ -27,6 +27,7 @@ _ROUNDS = 2  # The second has a better eigengene than the core's.
 _FEWEST_MEMBERS = 3  # With fewer, the core stays as it is.
 _BELOW_ONE = 0.999  # Fisher's z of 1 is infinite.
 _NO_VARIANCE = 1e-6  # What is left of an eigengene without its only member.
+_erfc = np.vectorize(math.erfc, [float])  # Importing SciPy's would slow a small run by a tenth.
 
 
 class Found(NamedTuple):
@@ -93,7 +94,7 @@ def _members(rows: Rows, direction: int, core: list[Floats]) -> list[Floats]:
             follows, change = _against(rows, layer, direction, members[rows.partner(layer)])
             n_samples = rows.sizes[rows.directions.high[direction] > 0].sum()
             z = np.arctanh(np.minimum(np.abs(follows), _BELOW_ONE)) * np.sqrt(n_samples - 3)
-            chosen = benjamini_hochberg(2 * ndtr(-z)) <= _MEMBER_FDR
+            chosen = benjamini_hochberg(_erfc(z / math.sqrt(2))) <= _MEMBER_FDR
             # The size that tests best can also be too large, and half of that core is chance.
             if (sure := chosen & (core[layer] != 0)).any():
                 for measure in np.abs(follows), change:

@@ -15,6 +15,7 @@ nav:
       - Single cells and few replicates: single-cells.md
       - Screens: screens.md
       - Counts and preparation: preparation.md
+      - Pairs: pairs.md
       - Reading the results: results.md
       - Plots and reports: plots-and-reports.md
       - Modules: modules.md

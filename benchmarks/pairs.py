@@ -105,16 +105,16 @@ def corrections(_):
 
 
 def cap(_):
-    """Five seeds with and without the refit's cap, where 66 pairs of 3,157 probes gain r = 0.8"""
+    """Three seeds with and without the cap, where 190 pairs of 3,157 probes gain r = 0.94"""
     x, samples = sim.leukemia()
     status = samples["bcr_abl"].dropna()
     x, rng = x[status.index][::4].copy(), np.random.default_rng(0)
-    shared = 2 * rng.normal(size=len(status)) * (status == status.iloc[0]).to_numpy()
-    x.iloc[:12] = (rng.normal(size=(12, len(status))) + shared).astype(x.to_numpy().dtype)
+    shared = 4 * rng.normal(size=len(status)) * (status == status.iloc[0]).to_numpy()
+    x.iloc[:20] = (rng.normal(size=(20, len(status))) + shared).astype(x.to_numpy().dtype)
     off = patch.object(thresholds, "refit_cap", lambda called, _: called + np.inf)
     for word, switch in ("with", nullcontext()), ("without", off):
         with switch:
-            calls = [differential_correlation(x, status, rng=i).n_significant for i in range(5)]
+            calls = [differential_correlation(x, status, rng=i).n_significant for i in range(3)]
         show(f"{word}: {calls}", np.mean(calls), "calls")
 
 

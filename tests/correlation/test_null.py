@@ -109,7 +109,7 @@ def test_labellings_that_can_test_no_pair_support_no_call(method):
     assert result.table["qvalue"].min() > 0.5
 
 
-def test_a_stricter_alpha_gets_the_passes_that_a_lone_pair_needs(planted):
+def test_a_smaller_alpha_gets_the_passes_that_a_lone_pair_needs(planted):
     assert differential_correlation(*planted, pairs=[(0, 1)], alpha=0.001).n_significant == 1
 
 

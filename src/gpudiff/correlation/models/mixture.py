@@ -19,6 +19,7 @@ CLASSES = {-2: "strong_neg", -1: "neg", 0: "none", 1: "pos", 2: "strong_pos"}
 KINDS = ("same", "disrupted", "cross", "strength")
 PATTERNS = [f"{first}/{second}" for first in CLASSES.values() for second in CLASSES.values()]
 _NULL_FACTORS = (2, 4)  # Beyond 4, the bins near |r| = 1 would be wider than the noise.
+_BIC_STEPS, _BIC_GAIN = 500, 0.002  # All the steps at that gain would add 1 to the log-likelihood.
 _LARGEST_NULL_SIDE = 272  # Each labelling of a batch has its own counts.
 
 
@@ -147,10 +148,14 @@ def _bic(grid: Grid, counts: Floats, n_components: int) -> float:
     total = counts.sum()
     start = np.minimum((np.cumsum(counts) - counts / 2) / total * n_components, n_components - 1)
     weighted = np.eye(n_components)[start.astype(int)] * counts[:, None]
-    for _ in range(500 if n_components > 1 else 1):
+    likelihood = -np.inf
+    for _ in range(_BIC_STEPS):
         masses = weighted.sum(axis=0)
         moments = normal_moments(masses, z @ weighted, z**2 @ weighted, grid.finest)
         densities = np.exp(log_normal(z, *moments)) * masses / total
         mixed = np.maximum(densities.sum(axis=1), 1e-300)
         weighted = densities * (counts / mixed)[:, None]
-    return float((3 * n_components - 1) * np.log(total) - 2 * counts @ np.log(mixed))
+        before, likelihood = likelihood, counts @ np.log(mixed)
+        if likelihood - before < _BIC_GAIN:
+            break
+    return float((3 * n_components - 1) * np.log(total) - 2 * likelihood)

@@ -106,6 +106,7 @@ def test_labellings_that_can_test_no_pair_support_no_call(method):
     x[:, 6:] = with_gaps(np.random.default_rng(1), x[:, 6:], 0.8)
     result = differential_correlation(x, groups, method=method, permutations=20)
     assert result.n_pairs > 40
+    assert result.record["passes"] < 1
     assert result.table["qvalue"].min() > 0.5
 
 

@@ -134,4 +134,5 @@ def _reduce_batch(job: _Job, backend: Backend, batch: Batch) -> Estimates:
 
 def _reduced(job: _Job, batch: Batch, counts: Array, backend: Backend) -> Estimates:
     reached = job.thresholds.reached(counts, batch.weights, max(batch.scales), backend)
-    return Estimates(reached, len(batch.labels), batch.passes)
+    passes = batch.passes * job.thresholds.share_tested(counts, backend.xp)
+    return Estimates(reached, len(batch.labels), passes)

@@ -69,6 +69,10 @@ class Thresholds:
             fits.append(mixing @ xp.minimum(own, backend.asarray(cap)))
         return to_host(xp.stack(fits, axis=1))
 
+    def share_tested(self, counts: Array, xp: Namespace) -> float:
+        """A labelling that can test only some of its pairs is only that much of a pass."""
+        return float(xp.mean(1 / make_up_for_untested(xp, counts[:, 1:], float(self.called[-1]))))
+
     def _at_or_above(self, scores: Array, counts: Array, backend: Backend) -> Array:
         """Add up each row's counts, of which each has a score of its own."""
         xp, (n_rows, _), width = backend.xp, scores.shape, len(self.called) + 1

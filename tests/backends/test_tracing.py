@@ -80,9 +80,11 @@ def traced(tracer, name, dtype):
 
 
 @lanes.kernel
-def _apply_all(kit, x, y, out):
+def _apply_all(formulas, x, y, out):
     for i in range(0, len(x), lanes.REGISTER_LANES):
-        results = lanes.apply(kit, "all", (lanes.load(kit, x, i), lanes.load(kit, y, i)))
+        results = lanes.apply(
+            formulas, "all", (lanes.load(formulas, x, i), lanes.load(formulas, y, i))
+        )
         for row in range(len(results)):
             lanes.store(out, row * len(x) + i, results[row])
 
@@ -97,7 +99,7 @@ def on_the_cpu(dtype):
 
     program = VectorTracer().trace(every_formula, [dtype] * 2)
     out = np.zeros((len(names), THREADS), dtype=np.int32)
-    _apply_all(lanes.Kit(lanes.REGISTER_LANES, {}, all=program), *inputs(dtype), out)
+    _apply_all(lanes.Formulas(lanes.REGISTER_LANES, {}, all=program), *inputs(dtype), out)
     return dict(zip(names, out, strict=True))
 
 

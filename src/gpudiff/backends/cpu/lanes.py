@@ -31,21 +31,21 @@ REGISTER_LANES = 16 if "+avx512f" in _FEATURES else 8
 _SOURCE = Path(__file__).read_bytes() + Path(emit.__file__).read_bytes()
 
 
-class Kit:
-    """A vector width, named counts and named programs. A kernel is compiled once for each kit."""
+class Formulas:
+    """The traced programs that a kernel is compiled for, with their width and named counts."""
 
     def __init__(self, width: int, counts: dict[str, int], **programs: Program) -> None:
         self.width = width
-        self.numba_type = _KitType(width, counts, programs)
+        self.numba_type = _FormulasType(width, counts, programs)
 
 
-class _KitType(types.Type):  # type: ignore[misc]
+class _FormulasType(types.Type):  # type: ignore[misc]
     def __init__(self, width: int, counts: dict[str, int], programs: dict[str, Program]) -> None:
         self.width = width
         self.counts = counts
         self.programs = programs
         digest = hashlib.sha256(_SOURCE + repr((counts, programs)).encode()).hexdigest()
-        super().__init__(f"Kit({width}, {digest[:20]})")
+        super().__init__(f"Formulas({width}, {digest[:20]})")
 
 
 class Lanes(types.Type):  # type: ignore[misc]
@@ -63,9 +63,9 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, lanes, emit.vector_type(lanes.element, lanes.width))
 
 
-register_model(_KitType)(models.OpaqueModel)
-typeof_impl.register(Kit)(lambda kit, context: kit.numba_type)
-unbox(_KitType)(lambda kit, value, context: NativeValue(value))
+register_model(_FormulasType)(models.OpaqueModel)
+typeof_impl.register(Formulas)(lambda formulas, context: formulas.numba_type)
+unbox(_FormulasType)(lambda formulas, value, context: NativeValue(value))
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -83,9 +83,9 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, offset: Any, tar
 
 
 @intrinsic
-def load(_: Any, kit: Any, array: Any, offset: Any) -> Any:
+def load(_: Any, formulas: Any, array: Any, offset: Any) -> Any:
     """Read a vector from a C-ordered array, starting at a flat offset."""
-    lanes = Lanes(array.dtype.name, kit.width)
+    lanes = Lanes(array.dtype.name, formulas.width)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         target = context.get_value_type(lanes)
@@ -93,7 +93,7 @@ def load(_: Any, kit: Any, array: Any, offset: Any) -> Any:
             _address(context, builder, array, values[1], values[2], target), align=4
         )
 
-    return lanes(kit, array, types.intp), generate
+    return lanes(formulas, array, types.intp), generate
 
 
 @intrinsic
@@ -108,8 +108,8 @@ def store(_: Any, array: Any, offset: Any, lanes: Lanes) -> Any:
 
 
 @intrinsic
-def prefetch(_: Any, kit: Any, array: Any, offset: Any) -> Any:
-    """Start to bring a vector into the cache, if the kit's "prefetch" count is 1."""
+def prefetch(_: Any, formulas: Any, array: Any, offset: Any) -> Any:
+    """Start to bring a vector into the cache, if the count named "prefetch" is 1."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         byte, word = ir.IntType(8), ir.IntType(32)
@@ -117,23 +117,23 @@ def prefetch(_: Any, kit: Any, array: Any, offset: Any) -> Any:
         signature = ir.FunctionType(ir.VoidType(), [start.type, word, word, word])
         hint = builder.module.declare_intrinsic("llvm.prefetch", [start.type], signature)
         to_read, keep_close, is_data = word(0), word(3), word(1)
-        for line in range(0, 4 * kit.width * kit.counts["prefetch"], _CACHE_LINE):
+        for line in range(0, 4 * formulas.width * formulas.counts["prefetch"], _CACHE_LINE):
             builder.call(hint, [builder.gep(start, [word(line)]), to_read, keep_close, is_data])
 
-    return types.none(kit, array, types.intp), generate
+    return types.none(formulas, array, types.intp), generate
 
 
 @intrinsic(prefer_literal=True)
-def apply(_: Any, kit: Any, name: Any, arguments: Any) -> Any:
-    """Run one of a kit's programs on a tuple of arguments, and return its output or outputs.
+def apply(_: Any, formulas: Any, name: Any, arguments: Any) -> Any:
+    """Run the named program on a tuple of arguments, and return its output or outputs.
 
     An argument is a vector, a number (the same in every lane), or a tuple of arguments.
     """
     if not isinstance(name, types.StringLiteral):
         return None
-    program = kit.programs[name.literal_value]
+    program = formulas.programs[name.literal_value]
     dtypes = [step.dtype for step in program.steps if step.operation == "input"]
-    outputs = [Lanes(program.steps[i].dtype, kit.width) for i in program.outputs]
+    outputs = [Lanes(program.steps[i].dtype, formulas.width) for i in program.outputs]
     result = outputs[0] if len(outputs) == 1 else types.Tuple(outputs)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -147,32 +147,32 @@ def apply(_: Any, kit: Any, name: Any, arguments: Any) -> Any:
                 inputs.append(value)
             else:
                 number = context.cast(builder, value, kind, getattr(types, dtypes[len(inputs)]))
-                inputs.append(emit.broadcast(builder, number, kit.width))
+                inputs.append(emit.broadcast(builder, number, formulas.width))
 
         unpack(arguments, values[2])
-        results = emit.emit(builder, program, inputs, kit.width)
+        results = emit.emit(builder, program, inputs, formulas.width)
         return results[0] if len(results) == 1 else context.make_tuple(builder, result, results)
 
-    return result(kit, name, arguments), generate
+    return result(formulas, name, arguments), generate
 
 
 @intrinsic(prefer_literal=True)
-def gather(_: Any, kit: Any, name: Any, array: Any, offset: Any, stride: Any) -> Any:
-    """Read as many float32 numbers, `stride` apart, as the kit's count of that name."""
-    return _read_many(kit, name, array, vectors=False)
+def gather(_: Any, formulas: Any, name: Any, array: Any, offset: Any, stride: Any) -> Any:
+    """Read as many float32 numbers, `stride` apart, as the count of that name."""
+    return _read_many(formulas, name, array, vectors=False)
 
 
 @intrinsic(prefer_literal=True)
-def load_many(_: Any, kit: Any, name: Any, array: Any, offset: Any, stride: Any) -> Any:
+def load_many(_: Any, formulas: Any, name: Any, array: Any, offset: Any, stride: Any) -> Any:
     """Like `gather`, but read a vector at each place."""
-    return _read_many(kit, name, array, vectors=True)
+    return _read_many(formulas, name, array, vectors=True)
 
 
-def _read_many(kit: Any, name: Any, array: Any, vectors: bool) -> Any:
+def _read_many(formulas: Any, name: Any, array: Any, vectors: bool) -> Any:
     if not isinstance(name, types.StringLiteral):
         return None
-    item = Lanes("float32", kit.width) if vectors else types.float32
-    result = types.UniTuple(item, kit.counts[name.literal_value])
+    item = Lanes("float32", formulas.width) if vectors else types.float32
+    result = types.UniTuple(item, formulas.counts[name.literal_value])
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         source, offset, stride = values[2:]
@@ -183,4 +183,4 @@ def _read_many(kit: Any, name: Any, array: Any, vectors: bool) -> Any:
         addresses = [_address(context, builder, array, source, at, target) for at in places]
         return context.make_tuple(builder, result, [builder.load(at, align=4) for at in addresses])
 
-    return result(kit, name, array, types.intp, types.intp), generate
+    return result(formulas, name, array, types.intp, types.intp), generate

@@ -14,7 +14,7 @@ from gpudiff._core.arrays import Array
 from gpudiff.backends.cpu.emit import VectorTracer, vector_type
 from gpudiff.backends.cpu.lanes import (
     REGISTER_LANES,
-    Kit,
+    Formulas,
     Lanes,
     apply,
     intrinsic,
@@ -30,8 +30,8 @@ PANEL = 8 * REGISTER_LANES
 _LINE = 64
 _STRIP = REGISTER_LANES
 _SHUFFLES = _STRIP.bit_length() - 1
-_PANEL_KIT = Kit(PANEL, {}, less=trace_floats(VectorTracer, lambda xp, a, b: a - b, 2))
-_STRIP_KIT = Kit(_STRIP, {})
+_PANEL_FORMULAS = Formulas(PANEL, {}, less=trace_floats(VectorTracer, lambda xp, a, b: a - b, 2))
+_STRIP_FORMULAS = Formulas(_STRIP, {})
 
 
 class MaskedProducts:
@@ -55,7 +55,7 @@ class MaskedProducts:
         """Write a tile's products, which must have room for whole panels each way."""
         bounds = rows.start, rows.stop, columns.start, columns.stop
         arrays = self._plan, self._lists, self._tables, self._scratch, products
-        _fill(_PANEL_KIT, _STRIP_KIT, *arrays, bounds)
+        _fill(_PANEL_FORMULAS, _STRIP_FORMULAS, *arrays, bounds)
 
 
 def aligned_zeros(*shape: int) -> Array:
@@ -96,8 +96,8 @@ def _panels(factor: Array) -> Array:
 
 @kernel
 def _fill(
-    panel_kit: Kit,
-    strip_kit: Kit,
+    panel_formulas: Formulas,
+    strip_formulas: Formulas,
     plan: Array,
     lists: Array,
     tables: Array,
@@ -113,17 +113,19 @@ def _fill(
             table = own_table + panel * (depth + 1)
             corner = product * height * width + (panel - near) * (width if turned else 1)
             for i in range(last - first):
-                sums = load(panel_kit, tables, table + depth * PANEL)
+                sums = load(panel_formulas, tables, table + depth * PANEL)
                 row = np.uintp(own_lists + first + i)
                 for entry in range(lists[row], lists[row + np.uintp(1)]):
-                    lacking = load(panel_kit, tables, table + lists[np.uintp(own_lists + entry)])
-                    sums = apply(panel_kit, "less", (sums, lacking))
+                    lacking = load(
+                        panel_formulas, tables, table + lists[np.uintp(own_lists + entry)]
+                    )
+                    sums = apply(panel_formulas, "less", (sums, lacking))
                 if not turned:
                     store(products, corner + i * width, sums)
                     continue
                 store(scratch, i % _STRIP * PANEL, sums)
                 if i % _STRIP == _STRIP - 1 or i == last - first - 1:
-                    _transpose(strip_kit, scratch, products, corner + i - i % _STRIP, width)
+                    _transpose(strip_formulas, scratch, products, corner + i - i % _STRIP, width)
 
 
 @intrinsic
@@ -141,7 +143,9 @@ def _interleave(_: Any, first: Lanes, second: Lanes) -> Any:
 
 
 @kernel
-def _transpose(kit: Kit, scratch: Array, products: Array, corner: int, width: int) -> None:
+def _transpose(
+    formulas: Formulas, scratch: Array, products: Array, corner: int, width: int
+) -> None:
     """Write a strip's rows as columns, by perfect shuffles between the halves of the scratch."""
     size = _STRIP * PANEL
     for turn in range(_SHUFFLES):
@@ -152,7 +156,7 @@ def _transpose(kit: Kit, scratch: Array, products: Array, corner: int, width: in
         for i in range(PANEL // 2):
             first = source + i * _STRIP
             low, high = _interleave(
-                load(kit, scratch, first), load(kit, scratch, first + size // 2)
+                load(formulas, scratch, first), load(formulas, scratch, first + size // 2)
             )
             store(target, start + 2 * i * step, low)
             store(target, start + (2 * i + 1) * step, high)

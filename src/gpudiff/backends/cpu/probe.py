@@ -17,7 +17,11 @@ def check_compiler() -> None:
     program = trace_floats(VectorTracer, _formula, 4)
     values = np.arange(1, 2 * width + 1, dtype=np.float32)
     found = np.zeros(width, dtype=np.float32)
-    _run(lanes.Kit(width, {"rows": 2, "scales": 1, "prefetch": 1}, formula=program), values, found)
+    _run(
+        lanes.Formulas(width, {"rows": 2, "scales": 1, "prefetch": 1}, formula=program),
+        values,
+        found,
+    )
     first, second = values.reshape(2, width)
     if not np.allclose(found, _formula(np, first, first, second, second[0]), rtol=1e-5):
         raise ArithmeticError("its answers differ from NumPy's")
@@ -28,8 +32,10 @@ def _formula(xp: Namespace, x: Array, first: Array, second: Array, scale: Array)
 
 
 @lanes.kernel
-def _run(kit: lanes.Kit, values: Array, out: Array) -> None:
-    lanes.prefetch(kit, values, 0)
-    rows = lanes.load_many(kit, "rows", values, 0, len(out))
-    scales = lanes.gather(kit, "scales", values, len(out), 1)
-    lanes.store(out, 0, lanes.apply(kit, "formula", (lanes.load(kit, values, 0), rows, scales)))
+def _run(formulas: lanes.Formulas, values: Array, out: Array) -> None:
+    lanes.prefetch(formulas, values, 0)
+    rows = lanes.load_many(formulas, "rows", values, 0, len(out))
+    scales = lanes.gather(formulas, "scales", values, len(out), 1)
+    lanes.store(
+        out, 0, lanes.apply(formulas, "formula", (lanes.load(formulas, values, 0), rows, scales))
+    )

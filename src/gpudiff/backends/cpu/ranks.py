@@ -3,12 +3,12 @@
 import numpy as np
 
 from gpudiff._core.arrays import Array
-from gpudiff.backends.cpu.lanes import Kit, kernel, prefetch
+from gpudiff.backends.cpu.lanes import Formulas, kernel, prefetch
 from gpudiff.backends.ranks import PADDING
 
 # A sample's rows lie all over the pool, and waiting for each would take four fifths of the time.
 _ROWS_AHEAD, _FETCHED = 4, 16
-_KIT = Kit(_FETCHED, {"prefetch": 1})
+_FORMULAS = Formulas(_FETCHED, {"prefetch": 1})
 
 
 def rank_groups(pooled: Array, features: Array, samples: Array) -> Array:
@@ -17,14 +17,14 @@ def rank_groups(pooled: Array, features: Array, samples: Array) -> Array:
     at_most = np.empty(pooled.shape[1] + 1, dtype=np.int32)
     sizes = np.count_nonzero(samples != PADDING, axis=1)
     _rank_groups(
-        _KIT, pooled, features.view(np.uint32), samples.view(np.uint32), sizes, at_most, out
+        _FORMULAS, pooled, features.view(np.uint32), samples.view(np.uint32), sizes, at_most, out
     )
     return out
 
 
 @kernel
 def _rank_groups(
-    kit: Kit,
+    formulas: Formulas,
     pooled: Array,
     features: Array,
     samples: Array,
@@ -42,7 +42,7 @@ def _rank_groups(
                 features[b, min(row + _ROWS_AHEAD, features.shape[1] - 1)],
             )
             for start in range(0, pooled.shape[1] + _FETCHED - 1, _FETCHED):
-                prefetch(kit, pooled, ahead * pooled.shape[1] + start)
+                prefetch(formulas, pooled, ahead * pooled.shape[1] + start)
             for level in range(len(at_most)):
                 at_most[level] = 0
             for i in range(size):

@@ -12,7 +12,7 @@ from gpudiff.backends.cpu import weights as weights_module
 from gpudiff.backends.cpu.emit import VectorTracer
 from gpudiff.backends.cpu.lanes import (
     REGISTER_LANES,
-    Kit,
+    Formulas,
     apply,
     gather,
     kernel,
@@ -20,7 +20,7 @@ from gpudiff.backends.cpu.lanes import (
     prefetch,
     store,
 )
-from gpudiff.backends.cpu.weights import STRETCH, label, weigh, weighing_kit
+from gpudiff.backends.cpu.weights import STRETCH, label, weigh, weighing_formulas
 from gpudiff.backends.programs import fold_programs, trace_floats
 from gpudiff.backends.scan import NO_SCORE, Fold, Walks
 
@@ -56,7 +56,7 @@ def _launch(
     """Return the scores or, given thresholds, each lane's count of exceedances."""
     weighing, shuffle = walks.weighing, walks.weighing.shuffle
     n_rows, n_slots = weighing.slots.shape[1], shuffle.n_slots
-    folding = _folding_kit(fold, n_rows > _FEW_SAMPLES, walks.signs is not None)
+    folding = _folding_formulas(fold, n_rows > _FEW_SAMPLES, walks.signs is not None)
     width, count = folding.width, permutations.stop - permutations.start
     padded = slice(permutations.start, permutations.stop + -count % width)
     numbers = shuffle.numbers(padded).astype(np.float32)
@@ -70,7 +70,7 @@ def _launch(
     every_slot_is_a_row = (weighing.edges[:, -1] == shuffle.pools[:, 0].sum(axis=1)).all()
     unadjusted = weighing.edges.shape[1] == 2 and weighing.basis.shape[1] == 0
     _scan(
-        weighing_kit(width),
+        weighing_formulas(width),
         folding,
         (walks.rows, signs, walks.coefficients, walks.lengths, walks.patterns),
         (shuffle.quotas, shuffle.pools, shuffle.ways, shuffle.salts()),
@@ -100,14 +100,14 @@ def aligned(n_rows: int, width: int) -> Array:
 
 
 @cache
-def _folding_kit(fold: Fold, restart: bool, signed: bool) -> Kit:
+def _folding_formulas(fold: Fold, restart: bool, signed: bool) -> Formulas:
     def advance(xp: Any, total: Array, weight: Array, sign: Array) -> Array:
         return total + (sign * weight if signed else weight)
 
     def keep_best(xp: Any, score: Array, scale: Array, best: Array, at: Array, end: Array) -> Array:
         return xp.where((score * scale > best) & (at < end), score * scale, best)
 
-    return Kit(
+    return Formulas(
         # Four registers hide an addition's latency; several totals leave room for only two.
         REGISTER_LANES * (4 if fold.channels == 1 else 2),
         {"channels": fold.channels, "prefetch": int(restart), "version": _WEIGHTS_VERSION},
@@ -123,32 +123,36 @@ def _folding_kit(fold: Fold, restart: bool, signed: bool) -> Kit:
 
 
 @kernel
-def _walk(kit: Kit, walks: Any, feature: int, weights: Array, squares: Any) -> Any:
+def _walk(formulas: Formulas, walks: Any, feature: int, weights: Array, squares: Any) -> Any:
     """Walk one feature's samples and return its scores."""
     rows, signs, coefficients, lengths, _ = walks
     width, channels = weights.shape[1], coefficients.shape[2]
     length, offset = lengths[feature], feature * rows.shape[1]
-    zero = base = apply(kit, "same", (0,))
-    totals = apply(kit, "totals", (zero,))
+    zero = base = apply(formulas, "same", (0,))
+    totals = apply(formulas, "totals", (zero,))
     for start in range(0, length, STRETCH):
-        recent = apply(kit, "open", (base,))
-        parts = apply(kit, "totals", (zero,))
+        recent = apply(formulas, "open", (base,))
+        parts = apply(formulas, "totals", (zero,))
         for step in range(np.uintp(start), np.uintp(min(start + STRETCH, length))):
             ahead = np.uintp(min(np.intp(step) + _LOOK_AHEAD, length - 1))
-            prefetch(kit, weights, rows[feature, ahead] * width)
-            weight = load(kit, weights, rows[feature, step] * width)
-            recent = apply(kit, "advance", (recent, weight, signs[feature, step]))
-            factors = gather(kit, "channels", coefficients, (offset + np.intp(step)) * channels, 1)
-            parts = apply(kit, "step", (apply(kit, "running", (base, recent)), parts, factors))
-        base = apply(kit, "running", (base, recent))
-        totals = apply(kit, "merge", (totals, parts))
-    return apply(kit, "finish", (squares, totals))
+            prefetch(formulas, weights, rows[feature, ahead] * width)
+            weight = load(formulas, weights, rows[feature, step] * width)
+            recent = apply(formulas, "advance", (recent, weight, signs[feature, step]))
+            factors = gather(
+                formulas, "channels", coefficients, (offset + np.intp(step)) * channels, 1
+            )
+            parts = apply(
+                formulas, "step", (apply(formulas, "running", (base, recent)), parts, factors)
+            )
+        base = apply(formulas, "running", (base, recent))
+        totals = apply(formulas, "merge", (totals, parts))
+    return apply(formulas, "finish", (squares, totals))
 
 
 @kernel
 def _scan(
-    drawing: Kit,
-    folding: Kit,
+    drawing: Formulas,
+    folding: Formulas,
     walks: Any,
     shuffle: Any,
     weighing: Any,

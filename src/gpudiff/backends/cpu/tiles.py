@@ -8,7 +8,15 @@ import numpy as np
 
 from gpudiff._core.arrays import Array, spans
 from gpudiff.backends.cpu.emit import VectorTracer
-from gpudiff.backends.cpu.lanes import REGISTER_LANES, Kit, apply, gather, kernel, load_many, store
+from gpudiff.backends.cpu.lanes import (
+    REGISTER_LANES,
+    Formulas,
+    apply,
+    gather,
+    kernel,
+    load_many,
+    store,
+)
 from gpudiff.backends.cpu.masks import PANEL, MaskedProducts, aligned_zeros
 from gpudiff.backends.programs import bin_program
 from gpudiff.backends.tiles import TILE_MULTIPLE, BinFormula, Hits, PairBlock
@@ -36,7 +44,7 @@ def pick_pairs(block: PairBlock, wanted: Array) -> Iterator[Hits]:
 def _sweep(block: PairBlock, counts: Array, wanted: Array) -> Iterator[Hits]:
     """Count or pick. One compiled loop does both, so a pair's bin is the same in each pass."""
     n_products = len(block.lefts)
-    kit = _kit(block.formula, n_products, len(block.row_terms), len(block.constants))
+    formulas = _formulas(block.formula, n_products, len(block.row_terms), len(block.constants))
     n_rows, n_columns = block.row_terms.shape[1], block.column_terms.shape[1]
     masked = MaskedProducts(block) if any(map(any, block.masks)) else None
     dense = [p for p in range(n_products) if masked is None or p not in masked.products]
@@ -58,7 +66,7 @@ def _sweep(block: PairBlock, counts: Array, wanted: Array) -> Iterator[Hits]:
         bounds = rows.start, rows.stop, columns.start, columns.stop
         terms = block.row_terms, column_terms, block.constants
         if n_hits := _reduce(
-            kit, products, *terms, bounds, block.upper, bins, counts, wanted, hits
+            formulas, products, *terms, bounds, block.upper, bins, counts, wanted, hits
         ):
             i, j, found = hits[:, :n_hits]
             pieces.append(Hits(i + rows.start, j + columns.start, found.copy(), products[:, i, j]))
@@ -83,8 +91,8 @@ def _joined(pieces: list[Hits]) -> Hits:
 
 
 @cache
-def _kit(formula: BinFormula, n_products: int, n_terms: int, n_constants: int) -> Kit:
-    return Kit(
+def _formulas(formula: BinFormula, n_products: int, n_terms: int, n_constants: int) -> Formulas:
+    return Formulas(
         _LANES,
         {"products": n_products, "terms": n_terms, "constants": n_constants},
         bin=bin_program(VectorTracer, formula, n_products, n_terms, n_constants),
@@ -93,7 +101,7 @@ def _kit(formula: BinFormula, n_products: int, n_terms: int, n_constants: int) -
 
 @kernel
 def _reduce(
-    kit: Kit,
+    formulas: Formulas,
     products: Array,
     row_terms: Array,
     column_terms: Array,
@@ -107,15 +115,15 @@ def _reduce(
 ) -> int:
     top, bottom, left, right = bounds
     _, height, width = products.shape
-    shared = gather(kit, "constants", constants, 0, 1)
+    shared = gather(formulas, "constants", constants, 0, 1)
     n_hits = 0
     for i in range(bottom - top):
         first = max(0, top + i + 1 - left) if upper else 0
-        mine = gather(kit, "terms", row_terms, top + i, row_terms.shape[1])
+        mine = gather(formulas, "terms", row_terms, top + i, row_terms.shape[1])
         for j in range(first - first % _LANES, right - left, _LANES):
-            values = load_many(kit, "products", products, i * width + j, height * width)
-            theirs = load_many(kit, "terms", column_terms, left + j, column_terms.shape[1])
-            store(bins, j, apply(kit, "bin", (values, mine, theirs, shared)))
+            values = load_many(formulas, "products", products, i * width + j, height * width)
+            theirs = load_many(formulas, "terms", column_terms, left + j, column_terms.shape[1])
+            store(bins, j, apply(formulas, "bin", (values, mine, theirs, shared)))
         # Unsigned indices spare numba's check for negative ones.
         if len(counts):
             for k in range(np.uintp(first), np.uintp(right - left)):

@@ -5,7 +5,7 @@ from typing import Any
 
 from gpudiff._core.arrays import Array
 from gpudiff.backends.cpu.emit import VectorTracer
-from gpudiff.backends.cpu.lanes import Kit, apply, kernel, load, store
+from gpudiff.backends.cpu.lanes import Formulas, apply, kernel, load, store
 from gpudiff.backends.programs import label_programs, trace_floats
 
 STRETCH = 512
@@ -13,9 +13,9 @@ STRETCH = 512
 
 
 @cache
-def weighing_kit(width: int) -> Kit:
+def weighing_formulas(width: int) -> Formulas:
     """The programs that `label` and `weigh` run."""
-    return Kit(
+    return Formulas(
         width,
         {},
         **label_programs(VectorTracer),
@@ -29,39 +29,45 @@ def weighing_kit(width: int) -> Kit:
 
 @kernel
 def label(
-    kit: Kit, shuffle: Any, pattern: int, key: Any, rank: Any, chances: Array, labels: Array
+    formulas: Formulas,
+    shuffle: Any,
+    pattern: int,
+    key: Any,
+    rank: Any,
+    chances: Array,
+    labels: Array,
 ) -> None:
     """Label one pattern's slots, as `shuffle.labellings` does."""
     quotas, pools, all_ways, salts = shuffle
     width = labels.shape[1]
-    zero = apply(kit, "same", (0,))
-    ways = apply(kit, "same", (all_ways[pattern],))
+    zero = apply(formulas, "same", (0,))
+    ways = apply(formulas, "same", (all_ways[pattern],))
     listed = all_ways[pattern] > 0
     for group in range(quotas.shape[1]):
         wanted = open_ = zero
         for slot in range(quotas.shape[2]):
-            own = load(kit, labels, slot * width) if group else zero
-            wanted = apply(kit, "add", (wanted, quotas[pattern, group, slot]))
-            open_ = apply(kit, "add", (open_, pools[pattern, group, slot]))
+            own = load(formulas, labels, slot * width) if group else zero
+            wanted = apply(formulas, "add", (wanted, quotas[pattern, group, slot]))
+            open_ = apply(formulas, "add", (open_, pools[pattern, group, slot]))
             before = (group, own, wanted, open_)
             if listed:
-                rank, ways, own, wanted, open_ = apply(kit, "unrank", (rank, ways, before))
+                rank, ways, own, wanted, open_ = apply(formulas, "unrank", (rank, ways, before))
             elif group == 0:
                 if len(chances):
-                    chance = load(kit, chances, slot * width)
+                    chance = load(formulas, chances, slot * width)
                 else:
-                    chance = apply(kit, "uniform", (key, salts[0, slot]))
+                    chance = apply(formulas, "uniform", (key, salts[0, slot]))
                 # With constants for the group and label, half of the formula folds away.
-                own, wanted, open_ = apply(kit, "draw", (chance, 0, zero, wanted, open_))
+                own, wanted, open_ = apply(formulas, "draw", (chance, 0, zero, wanted, open_))
             else:
-                chance = apply(kit, "uniform", (key, salts[group, slot]))
-                own, wanted, open_ = apply(kit, "draw", (chance, before))
+                chance = apply(formulas, "uniform", (key, salts[group, slot]))
+                own, wanted, open_ = apply(formulas, "draw", (chance, before))
             store(labels, slot * width, own)
 
 
 @kernel
 def weigh(
-    kit: Kit,
+    formulas: Formulas,
     weighing: Any,
     centred: bool,
     pattern: int,
@@ -75,55 +81,57 @@ def weigh(
     """
     slots, edges, groups, numbers, basis = weighing
     width, n_rows = weights.shape[1], edges[pattern, -1]
-    zero = squares = apply(kit, "same", (0,))
+    zero = squares = apply(formulas, "same", (0,))
     first = groups[contrast, 0], numbers[pattern, contrast, 0]
     second = groups[contrast, 1], numbers[pattern, contrast, 1]
     for start in range(0, n_rows, STRETCH):
         part = zero
         for row in range(start, min(start + STRETCH, n_rows)):
-            own = load(kit, labels, slots[pattern, row] * width)
-            x = apply(kit, "place", (own, second, apply(kit, "place", (own, first, zero))))
+            own = load(formulas, labels, slots[pattern, row] * width)
+            x = apply(
+                formulas, "place", (own, second, apply(formulas, "place", (own, first, zero)))
+            )
             for term in range(2, groups.shape[1]):
                 later = groups[contrast, term], numbers[pattern, contrast, term]
-                x = apply(kit, "place", (own, later, x))
+                x = apply(formulas, "place", (own, later, x))
             store(weights, row * width, x)
-            part = apply(kit, "add_product", (part, x, x))
-        squares = apply(kit, "add", (squares, part))
+            part = apply(formulas, "add_product", (part, x, x))
+        squares = apply(formulas, "add", (squares, part))
     if centred:
         return squares
 
     for stratum in range(edges.shape[1] - 1):
-        _centre(kit, weights, edges[pattern, stratum], edges[pattern, stratum + 1])
+        _centre(formulas, weights, edges[pattern, stratum], edges[pattern, stratum + 1])
     for column in range(basis.shape[1]):
         slope = zero
         for row in range(n_rows):
-            x = load(kit, weights, row * width)
-            slope = apply(kit, "add_product", (slope, basis[pattern, column, row], x))
-        slope = apply(kit, "subtract", (zero, slope))
+            x = load(formulas, weights, row * width)
+            slope = apply(formulas, "add_product", (slope, basis[pattern, column, row], x))
+        slope = apply(formulas, "subtract", (zero, slope))
         for row in range(n_rows):
-            x = load(kit, weights, row * width)
-            x = apply(kit, "add_product", (x, basis[pattern, column, row], slope))
+            x = load(formulas, weights, row * width)
+            x = apply(formulas, "add_product", (x, basis[pattern, column, row], slope))
             store(weights, row * width, x)
     squares = zero
     for start in range(0, n_rows, STRETCH):
         part = zero
         for row in range(start, min(start + STRETCH, n_rows)):
-            x = load(kit, weights, row * width)
-            part = apply(kit, "add_product", (part, x, x))
-        squares = apply(kit, "add", (squares, part))
+            x = load(formulas, weights, row * width)
+            part = apply(formulas, "add_product", (part, x, x))
+        squares = apply(formulas, "add", (squares, part))
     return squares
 
 
 @kernel
-def _centre(kit: Kit, weights: Array, first: int, last: int) -> None:
+def _centre(formulas: Formulas, weights: Array, first: int, last: int) -> None:
     width = weights.shape[1]
-    zero = total = apply(kit, "same", (0,))
+    zero = total = apply(formulas, "same", (0,))
     for start in range(first, last, STRETCH):
         part = zero
         for row in range(start, min(start + STRETCH, last)):
-            part = apply(kit, "add", (part, load(kit, weights, row * width)))
-        total = apply(kit, "add", (total, part))
-    mean = apply(kit, "divide", (total, last - first))
+            part = apply(formulas, "add", (part, load(formulas, weights, row * width)))
+        total = apply(formulas, "add", (total, part))
+    mean = apply(formulas, "divide", (total, last - first))
     for row in range(first, last):
-        x = apply(kit, "subtract", (load(kit, weights, row * width), mean))
+        x = apply(formulas, "subtract", (load(formulas, weights, row * width), mean))
         store(weights, row * width, x)

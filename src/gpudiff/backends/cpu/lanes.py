@@ -70,6 +70,9 @@ unbox(_FormulasType)(lambda formulas, value, context: NativeValue(value))
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a loop that releases the GIL and is cached on disk."""
+    # numba unpickles a cache's index before it checks it, so another version's types would raise.
+    # The index is named after the function.
+    function.__qualname__ += "_" + hashlib.sha256(_SOURCE).hexdigest()[:8]
     compile_ = partial(numba.njit, function, nogil=True, error_model="numpy")
     try:
         return compile_(cache=True)

@@ -1,6 +1,5 @@
 """P-values beyond the permutations, for the tests that a screen has called."""
 
-
 import numpy as np
 
 from gpudiff._core.arrays import Array, search_rows, take_rows

@@ -11,7 +11,7 @@ from gpudiff.cli.saving import RunFiles, companions
 from gpudiff.errors import InputError
 
 _ABL1_PROBES = ("1636_g_at", "39730_at", "1635_at")
-_VARIABLE = 1000  # A search of all the probes would take longer than the rest of the demo.
+_VARIABLE = 500  # A search of all the probes would take longer than the rest of the demo.
 
 
 def run_demo(folder: Path) -> None:

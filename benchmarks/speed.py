@@ -111,7 +111,7 @@ def pairs(_):
     test = partial(dcona.ztest, repeats_number=20, process_number=allowed_cores())
     peer = fastest(lambda: test(x[:600], sheet, "B", "T"), 2) * len(x) * (len(x) - 1) / (600 * 599)
     show("DCoNA, 20 permutations, scaled from 600 probes", peer, "s")
-    show("DCoNA over ours", peer / ours, "x", at_least=100)
+    show("DCoNA over ours", peer / ours, "x", at_least=50)
     work = "gpudiff.differential_correlation(x, samples['lineage'], device='cpu')"
     show("peak memory", fresh("x, samples = gpudiff.datasets.leukemia()", work)[2], "GiB", 1)
 

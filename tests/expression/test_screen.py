@@ -10,12 +10,8 @@ from hypothesis import strategies as st
 from scipy import sparse, stats
 
 from gpudiff import InputError, differential_expression
-from gpudiff._core.options import RunOptions
-from gpudiff._core.runtime import open_runtime
 from gpudiff.backends import Capacity, select_backend
 from gpudiff.expression.screen import choice, schedule, table
-from gpudiff.expression.screen.stints import count_exceedances
-from gpudiff.study import Inputs, open_study
 
 DRAWN = ["pvalue", "qvalue", "qvalue_within", "null_median", "permutations", "pvalue_from"]
 
@@ -347,28 +343,3 @@ def test_a_large_table_keeps_its_scores_and_narrows_the_rest(awkward, monkeypatc
     found = run(*awkward[:2]).table
     assert found.memory_usage(index=False).sum() < 0.85 * expected.memory_usage(index=False).sum()
     pd.testing.assert_series_equal(found["score"], expected["score"], check_exact=True)
-
-
-def test_own_draws_count_alike_whichever_group_is_first():
-    x = np.zeros((3, 300))
-    x[0, [*range(9), 200, 201, 202]] = x[1, :40] = x[2, 94:106] = 1
-    groups, options = (
-        np.repeat(["a", "b"], [100, 200]),
-        RunOptions.checked(0.05, 0, "cpu", 2, None, False),
-    )
-    with open_runtime(options, x) as runtime:
-        found = [
-            count_exceedances(
-                open_study(Inputs(x, groups, compare=order)),
-                "emd",
-                0,
-                np.array([0, 2]),
-                slice(50, 200_050),
-                runtime,
-            )
-            for order in (["a", "b"], ["b", "a"])
-        ]
-    np.testing.assert_array_equal(*found)
-    chances = stats.hypergeom(300, 12, 100).pmf(range(13))
-    expected = 200_000 * np.array([chances[9:].sum(), 1 - chances[3:6].sum()])
-    np.testing.assert_array_less(abs(found[0] - expected), 4 * expected**0.5)

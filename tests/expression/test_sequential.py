@@ -6,6 +6,8 @@ import pytest
 from scipy import sparse, stats
 
 from gpudiff import differential_expression
+from gpudiff._core.runtime import open_runtime
+from gpudiff.expression.own_draws import OwnDraws
 
 
 def table_of(x, groups, **keywords):
@@ -57,3 +59,14 @@ def test_a_few_rare_features_among_many_samples_get_their_exact_pvalues(strata):
     assert table["pvalue"].div(exact).between(0.4, 2.5).all()
     swapped = table_of(x, groups, strata=strata, alpha=0.002, compare=[1, 0])
     pd.testing.assert_series_equal(table["pvalue"], swapped["pvalue"])
+
+
+def test_own_draws_reach_a_score_as_often_as_the_exact_distribution():
+    x, groups, exact = two_valued([(3, 9), (0, 40), (7, 5)], 3000)
+    result = differential_expression(x, groups, permutations=0, check_depth=False)
+    scan = result._settings.scan(result._study)
+    going = np.array([True, False, True])
+    with open_runtime(result._options, x) as runtime:
+        found = OwnDraws.of(scan, result.table).exceedances(runtime, going, slice(50, 200_050))
+    expected = 200_000 * exact * going
+    assert (abs(found - expected) <= 4 * expected**0.5).all()

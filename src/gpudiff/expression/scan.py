@@ -17,6 +17,8 @@ from gpudiff.study.weights import Model
 _ROWS_PER_BLOCK = 256
 # A first visit to a block runs about this many permutations.
 _FIRST_VISIT = 1024
+LABEL_COST = 8
+"""Labelling a sample takes about as long as this many steps of a walk."""
 KNOTS = 32
 """The steps at which a test between large units reads its statistic."""
 # With fewer, walking a sparse row's cells is as quick.
@@ -61,13 +63,6 @@ class Scan:
     def carry(self, features: Indices) -> Indices | Matrix:
         """What a task needs to make a `Block` of these features."""
         return self.study.matrix.load(features) if self.study.matrix.on_disk else features
-
-    @property
-    def can_draw_alone(self) -> bool:
-        """Whether a feature could draw labels along its own walk, as a screen's do."""
-        design = self.study.design
-        plain = all(x is None for x in (design.levels, design.units, design.covariates))
-        return plain and len(design.names) == 2 and self.bin_width is None
 
     @property
     def effort(self) -> int:

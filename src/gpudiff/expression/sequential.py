@@ -20,9 +20,9 @@ from gpudiff.backends import Backend, to_host
 from gpudiff.backends.shuffle import MAX_PERMUTATIONS
 from gpudiff.expression.blocks import Block
 from gpudiff.expression.description import describe, one_value_dominates
+from gpudiff.expression.own_draws import OwnDraws
 from gpudiff.expression.pooled.units import UnitBlock
-from gpudiff.expression.scan import KNOTS, Scan
-from gpudiff.expression.screen.stints import count_exceedances
+from gpudiff.expression.scan import KNOTS, LABEL_COST, Scan
 from gpudiff.expression.tail import estimate_pvalues, with_far_tails
 from gpudiff.study.matrix import Indices, Matrix
 
@@ -33,10 +33,6 @@ SAFETY = 10
 _FIRST_CHECKPOINT = 128  # Five null features in six retire here.
 _SURVEY_CHECKPOINT = 1024  # One null feature in 50 outlasts these, and must be read again.
 _WHOLE_BATCH = 256  # A multiple of this many permutations leaves no device's lane idle.
-_LABEL_COST = 8  # Labelling a sample takes about as long as this many steps of a walk.
-# A feature that draws its own labels takes about this many steps for each of its non-zeros.
-_OWN_DRAW_COST = 3
-_MANY_SAMPLES = 2048  # With fewer, labelling them all costs too little to be worth avoiding.
 
 
 @dataclass(frozen=True)
@@ -95,12 +91,8 @@ def run_tests(scan: Scan, schedule: Schedule, runtime: Runtime) -> pd.DataFrame:
                 columns[name] = np.empty(len(features), values.dtype)
             columns[name][block] = values
     tally = Tally(*(columns.pop(name) for name in Tally.__annotations__))
-    nonzeros = None
-    if schedule.fixed is None and scan.can_draw_alone and len(scan.model.labels) > _MANY_SAMPLES:
-        nonzeros = np.rint(
-            columns["n_1"] * columns["detected_1"] + columns["n_2"] * columns["detected_2"]
-        )
-    _continue(scan, schedule, runtime, tally, columns["untested"] == 0, nonzeros)
+    own_draws = OwnDraws.of(scan, columns) if schedule.fixed is None else None
+    _continue(scan, schedule, runtime, tally, columns["untested"] == 0, own_draws)
     pvalues, estimated = tally.pvalues(), np.zeros(len(features), dtype=bool)
     if schedule.fixed is None:
         called = benjamini_hochberg(pvalues) <= schedule.alpha
@@ -153,12 +145,9 @@ def _continue(
     runtime: Runtime,
     tally: Tally,
     going: NDArray[np.bool_],
-    nonzeros: Floats | None,
+    own_draws: OwnDraws | None,
 ) -> None:
-    """Run the remaining permutations, doubling their number at each checkpoint.
-
-    Given their `nonzeros`, the last few features draw labels for those alone, if that is quicker.
-    """
+    """Run the remaining permutations, doubling their number at each checkpoint."""
     limit = schedule.fixed
     if limit is None:  # Enough for a lone true feature to be safely called.
         limit = math.ceil(min(SAFETY * going.sum() / schedule.alpha, MAX_PERMUTATIONS))
@@ -172,13 +161,11 @@ def _continue(
         if not going.any():
             return
         stop = schedule.fixed or (min(2 * done, limit) if done < limit else 2 * done)
-        alone = (
-            nonzeros is not None
-            and drawn[going].all()
-            and (_OWN_DRAW_COST - 1) * nonzeros[going].sum() < _LABEL_COST * len(scan.model.labels)
-        )
-        count = _permute_alone if alone else _permute
-        tally.add(going, count(scan, runtime, going, slice(done, stop)), done := stop)
+        if own_draws and drawn[going].all() and own_draws.are_quicker(going):
+            found = own_draws.exceedances(runtime, going, slice(done, stop))
+        else:
+            found = _permute(scan, runtime, going, slice(done, stop))
+        tally.add(going, found, done := stop)
 
 
 def _settled(tally: Tally, alpha: float) -> NDArray[np.bool_]:
@@ -194,7 +181,7 @@ def _permute(
     workers, features = runtime.workers, np.flatnonzero(going)
     blocks = scan.blocks(features, workers.capacity)
     count = permutations.stop - permutations.start
-    labelling = _LABEL_COST * len(scan.model.labels) * (scan.model.slots.n_groups - 1)
+    labelling = LABEL_COST * len(scan.model.labels) * (scan.model.slots.n_groups - 1)
     rounds = []
     for block in blocks:
         steps = int(scan.widths(block).sum()) * scan.effort + labelling
@@ -215,15 +202,6 @@ def _permute(
     exceedances = np.zeros(len(going), dtype=np.int64)
     for block, part in zip(owners, found, strict=True):
         exceedances[block] += part
-    return exceedances
-
-
-def _permute_alone(
-    scan: Scan, runtime: Runtime, going: NDArray[np.bool_], permutations: slice
-) -> NDArray[np.int64]:
-    exceedances, features = np.zeros(len(going), dtype=np.int64), np.flatnonzero(going)
-    test = scan.study, scan.statistic, scan.seed
-    exceedances[going] = count_exceedances(*test, features, permutations, runtime)
     return exceedances
 
 

@@ -1,7 +1,5 @@
 """Spread runs of permutations over the workers: by tests and, where those are long, in pieces."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,34 +7,11 @@ from gpudiff._core.runtime import Runtime
 from gpudiff.backends import Backend
 from gpudiff.expression.screen.batches import pairings
 from gpudiff.expression.screen.plan import Screen
-from gpudiff.study import Matrix, Study
-from gpudiff.study.design import REST, Codes
-from gpudiff.study.matrix import Indices
+from gpudiff.study import Matrix
+from gpudiff.study.design import Codes
 
 _TASKS_PER_WORKER = 4  # Stints end early by chance, so one task each would leave workers idle.
 _LEAST_TASK = 1 / 64  # Of a device's capacity. A smaller task is not worth its reading.
-
-
-def count_exceedances(
-    study: Study,
-    statistic: str,
-    seed: int,
-    features: Indices,
-    permutations: slice,
-    runtime: Runtime,
-) -> Codes:
-    """Count the permutations that reach some features' scores, drawing for each on its own.
-
-    The study has two groups of single samples and no covariates. Features are in increasing order.
-    """
-    design = study.design
-    # Drawing the first sample's group makes the groups' order irrelevant.
-    drawn = design.labels[design.order[:1]]
-    screen = Screen.plan(replace(study, reference=REST), drawn, statistic, seed)
-    start, stop = permutations.start, permutations.stop
-    stints = np.stack(np.broadcast_arrays(features, start, stop, stop - start + 1))
-    exceedances: Codes = run_stints(screen, runtime, stints)[0]
-    return exceedances
 
 
 def run_stints(screen: Screen, runtime: Runtime, stints: Codes) -> Codes:

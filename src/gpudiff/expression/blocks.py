@@ -32,6 +32,11 @@ _ROUNDING_PER_SAMPLE, _TOLERANCES = 1e-7, (2e-6, 5e-4)
 _NO_DIFFERENCE = 1e-12  # A real score that is only rounding must tie with a permuted 0.
 
 
+def lowest_tie(observed: Array, tolerance: float) -> Array:
+    """The least permuted score that counts as reaching each real one."""
+    return observed * (1 - tolerance) - _NO_DIFFERENCE
+
+
 class Block:
     """Some features, sorted and scored on a device. Per-feature results are on the host.
 
@@ -93,9 +98,7 @@ class Block:
         """Why each feature cannot be tested, as a place in `UNTESTED`."""
         self.tolerance = float(np.clip(_ROUNDING_PER_SAMPLE * len(model.labels), *_TOLERANCES))
         """A permuted score that ties with the real one must count, despite float32."""
-        thresholds = np.where(
-            self.untested, np.inf, self.observed * (1 - self.tolerance) - _NO_DIFFERENCE
-        )
+        thresholds = np.where(self.untested, np.inf, lowest_tie(self.observed, self.tolerance))
         self.thresholds = backend.asarray(thresholds, xp.float32)
         self._features = xp.arange(len(features), dtype=xp.int64)
 

@@ -12,7 +12,7 @@ from gpudiff._core.arrays import Array, look_up, spans, take_rows
 from gpudiff.backends import Backend
 from gpudiff.backends.shuffle import labellings
 from gpudiff.backends.weights import place
-from gpudiff.expression.blocks import CONFOUNDED_SHARE, Block, Null
+from gpudiff.expression.blocks import CONFOUNDED_SHARE, Block, Null, lowest_tie
 from gpudiff.expression.ordering import Ordered
 from gpudiff.expression.scan import KNOTS, Scan
 from gpudiff.study.matrix import Indices, Matrix
@@ -38,7 +38,7 @@ class UnitBlock(Block):
             usable = squares > CONFOUNDED_SHARE * backend.asarray(before)
             scores = xp.where(usable, fold.score(sums, coefficients, squares), 0.0)
             observed = xp.maximum(observed, scores)
-        self._least = xp.astype(observed * (1 - self.tolerance) - 1e-12, xp.float32)
+        self._least = xp.astype(lowest_tie(observed, self.tolerance), xp.float32)
         self._coefficients = xp.astype(coefficients, xp.float32)[:, :, None, :]
         sums, self._gram = self._by_unit(knots)
         self._sums = xp.astype(sums, xp.float32)

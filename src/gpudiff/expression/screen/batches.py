@@ -11,6 +11,7 @@ from gpudiff._core.arrays import Array
 from gpudiff.backends import Backend, to_host
 from gpudiff.backends.screen import Draws, Stints
 from gpudiff.backends.screen_pools import SUMMARIES, Pools, Tests
+from gpudiff.expression.blocks import lowest_tie
 from gpudiff.expression.ordering import Ordered
 from gpudiff.expression.screen.listing import Listing, listings
 from gpudiff.expression.screen.plan import Screen
@@ -122,7 +123,7 @@ class Batch:
         else:
             coefficients = statistic.coefficients(as_ordered(pools))
             self.observed = self.fold.score(pools.sums, coefficients, xp.ones(1, dtype=xp.float64))
-        self.thresholds = xp.astype(self.observed * (1 - TIE_TOLERANCE) - 1e-12, xp.float32)
+        self.thresholds = xp.astype(lowest_tie(self.observed, TIE_TOLERANCE), xp.float32)
         coefficients = xp.astype(coefficients, xp.float32, copy=False)
         self.draws = Draws(pools, coefficients, xp.astype(quotas, xp.uint32), seeds, *tables)
 

@@ -38,7 +38,7 @@ def _columns(paired: Pairings, backend: Backend, schedule: Schedule) -> Columns:
     summaries, scores = np.empty((n_tests, len(SUMMARIES))), np.full((2, n_tests), np.nan)
     too_few, stuck = np.minimum(n_1, n_2) < 2, paired.squares == 0
     exceedances, permutations = np.zeros((2, n_tests), dtype=np.int64)
-    extent, end, _, mean_1, mean_2, square_1, square_2, product = summaries.T
+    extent, end, _, *moments = summaries.T
     for batch in paired.batches(backend):
         at = batch.places
         summaries[at], scores[0, at] = to_host(batch.draws.pools.summaries), to_host(batch.observed)
@@ -53,10 +53,9 @@ def _columns(paired: Pairings, backend: Backend, schedule: Schedule) -> Columns:
 
     scores *= (extent if in_data_units else 1) / paired.squares
     # The linear model's coefficient. Without strata, it is the difference of the means.
-    shift = (mean_2 - mean_1) * n_1 * n_2 / (n_1 + n_2) / paired.squares
-    sd_1, sd_2 = np.sqrt(np.maximum([square_1 - mean_1**2, square_2 - mean_2**2], 0))
+    shift = (moments[1] - moments[0]) * n_1 * n_2 / (n_1 + n_2) / paired.squares
     measured = {"score": scores[0], "null_median": scores[1], "mean_difference": shift * extent}
-    measured |= split_distance(shift, sd_1, sd_2, product - mean_1 * mean_2)
+    measured |= split_distance(shift, moments)
     # A side with one value sits out, as it does in a single contrast.
     sizes = np.where(np.stack([n_1, n_2]) > 1, [n_1, n_2], 0)
     totals, detected = (paired.by_side(x) for x in (paired.listing.totals, paired.listing.detected))

@@ -27,8 +27,8 @@ if _FEATURES is None:
 _CACHE_LINE = 64
 REGISTER_LANES = 16 if "+avx512f" in _FEATURES else 8
 
-# numba's cache notices edits only to a kernel's own file.
-_SOURCE = Path(__file__).read_bytes() + Path(emit.__file__).read_bytes()
+_SOURCES = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_VERSION = hashlib.sha256(b"".join(_SOURCES)).hexdigest()[:8]
 
 
 class Formulas:
@@ -44,7 +44,7 @@ class _FormulasType(types.Type):  # type: ignore[misc]
         self.width = width
         self.counts = counts
         self.programs = programs
-        digest = hashlib.sha256(_SOURCE + repr((counts, programs)).encode()).hexdigest()
+        digest = hashlib.sha256(repr((counts, programs)).encode()).hexdigest()
         super().__init__(f"Formulas({width}, {digest[:20]})")
 
 
@@ -70,9 +70,9 @@ unbox(_FormulasType)(lambda formulas, value, context: NativeValue(value))
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a loop that releases the GIL and is cached on disk."""
-    # numba unpickles a cache's index before it checks it, so another version's types would raise.
-    # The index is named after the function.
-    function.__qualname__ += "_" + hashlib.sha256(_SOURCE).hexdigest()[:8]
+    # The cache is named after the function. numba notices edits only to a kernel's own file, and
+    # unpickles an old index before it checks it, so each version of this folder needs its own.
+    function.__qualname__ += "_" + _VERSION
     compile_ = partial(numba.njit, function, nogil=True, error_model="numpy")
     try:
         return compile_(cache=True)

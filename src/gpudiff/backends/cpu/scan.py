@@ -1,14 +1,11 @@
 """The permutation scan on a CPU, with one permutation in each vector lane."""
 
-import zlib
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gpudiff._core.arrays import Array, spans
-from gpudiff.backends.cpu import weights as weights_module
 from gpudiff.backends.cpu.emit import VectorTracer
 from gpudiff.backends.cpu.lanes import (
     REGISTER_LANES,
@@ -29,8 +26,6 @@ _FEW_SAMPLES = 8192
 # With more samples the weights outgrow the nearer caches, and are fetched this many steps early.
 _LOOK_AHEAD = 24
 _KEYS_AT_ONCE = 2**16
-# numba's cache would not notice an edit to the kernels that `_scan` calls from another file.
-_WEIGHTS_VERSION = zlib.crc32(Path(weights_module.__file__).read_bytes())
 
 
 def null_scores(fold: Fold, walks: Walks, features: Array, permutations: slice) -> Array:
@@ -92,6 +87,11 @@ def _launch(
     return reached if len(thresholds) else scores
 
 
+def walk_width(fold: Fold) -> int:
+    """Four registers hide a step's latency; several totals leave room for only two."""
+    return REGISTER_LANES * (4 if fold.channels == 1 else 2)
+
+
 def aligned(n_rows: int, width: int) -> Array:
     """Scratch rows that start on cache lines: a load that straddles two takes twice as long."""
     space = np.empty(n_rows * width + 16, dtype=np.float32)
@@ -108,9 +108,8 @@ def _folding_formulas(fold: Fold, restart: bool, signed: bool) -> Formulas:
         return xp.where((score * scale > best) & (at < end), score * scale, best)
 
     return Formulas(
-        # Four registers hide an addition's latency; several totals leave room for only two.
-        REGISTER_LANES * (4 if fold.channels == 1 else 2),
-        {"channels": fold.channels, "prefetch": int(restart), "version": _WEIGHTS_VERSION},
+        walk_width(fold),
+        {"channels": fold.channels, "prefetch": int(restart)},
         **fold_programs(VectorTracer, fold),
         same=trace_floats(VectorTracer, lambda xp, x: x, 1),
         advance=trace_floats(VectorTracer, advance, 3),

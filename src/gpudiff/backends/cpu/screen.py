@@ -8,8 +8,8 @@ import numpy as np
 from gpudiff._core.arrays import Array
 from gpudiff.backends import screen
 from gpudiff.backends.cpu.emit import VectorTracer
-from gpudiff.backends.cpu.lanes import REGISTER_LANES, Formulas, apply, gather, kernel, load, store
-from gpudiff.backends.cpu.scan import aligned
+from gpudiff.backends.cpu.lanes import Formulas, apply, gather, kernel, load, store
+from gpudiff.backends.cpu.scan import aligned, walk_width
 from gpudiff.backends.programs import fold_programs, trace_floats
 from gpudiff.backends.scan import Fold
 from gpudiff.backends.screen import LEAST_PERMUTATIONS, SIGN_BIT, Draws, Stints
@@ -17,7 +17,7 @@ from gpudiff.backends.screen import LEAST_PERMUTATIONS, SIGN_BIT, Draws, Stints
 
 def drawn_scores(fold: Fold, draws: Draws, count: int) -> Array:
     """Score every test under its first permutations, as the portable code does."""
-    formulas = _formulas(fold, min(_width(fold), LEAST_PERMUTATIONS))
+    formulas = _formulas(fold, min(walk_width(fold), LEAST_PERMUTATIONS))
     scores = np.empty((len(draws.seeds), count + -count % formulas.width), dtype=np.float32)
     _score_all(formulas, *_arguments(formulas, draws), scores)
     return scores[:, :count]
@@ -25,16 +25,11 @@ def drawn_scores(fold: Fold, draws: Draws, count: int) -> Array:
 
 def drawn_exceedances(fold: Fold, draws: Draws, stints: Stints) -> Array:
     """Run each stint until it ends or has enough exceedances, as the portable code does."""
-    formulas = _formulas(fold, _width(fold))
+    formulas = _formulas(fold, walk_width(fold))
     out = np.empty((2, len(stints.tests)), dtype=np.int64)
     scores = np.empty(formulas.width, dtype=np.float32)
     _count(formulas, *_arguments(formulas, draws), tuple(vars(stints).values()), scores, out)
     return out
-
-
-def _width(fold: Fold) -> int:
-    """Four registers hide a draw's latency; several totals leave room for only two."""
-    return REGISTER_LANES * (4 if fold.channels == 1 else 2)
 
 
 def _arguments(formulas: Formulas, draws: Draws) -> tuple[Any, ...]:

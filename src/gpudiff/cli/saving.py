@@ -109,7 +109,7 @@ def _earlier_files(table: Path) -> dict[Path, bool]:
     extension = table_extension(table)
     side = re.escape(table.name.removesuffix(extension)) + r"\.\w+" + re.escape(extension)
     unchanged = {
-        file: digest in (None, _digest(file))
+        file: digest is None or digest == _digest(file)
         for name, digest in digests.items()
         if re.fullmatch(side, name) and (file := table.with_name(name)).is_file()
     }

@@ -2,6 +2,7 @@ from functools import cache
 from pathlib import Path
 
 import array_api_strict
+import numpy as np
 import pandas as pd
 import pytest
 import simulations
@@ -30,6 +31,11 @@ def device(request):
         pytest.skip(_why_no_gpu())
     portable = {"numpy": Backend.on_host(), "strict": Backend(array_api_strict, "strict")}
     return portable.get(request.param, request.param)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 @pytest.fixture(scope="session")

@@ -22,6 +22,12 @@ LONG_GROUPS = [
 ]
 
 
+def table_of(x, groups, **keywords):
+    """The features' table, in their own order."""
+    table = gpudiff.differential_expression(x, groups, check_depth=False, **keywords).table
+    return table.sort_values("feature", ignore_index=True)
+
+
 def study(names=(), labels=("control", "case"), n_features=60):
     """Features 0-7 rise in the second group. There, 1-4 lose their tie to 0 and 5-7 reverse it."""
     x = np.random.default_rng(0).normal(size=(n_features, 120))

@@ -24,11 +24,6 @@ from gpudiff.backends import select_backend
 from gpudiff.correlation.measures import sparcc
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 @pytest.fixture(scope="module")
 def planted():
     return planted_module(np.random.default_rng(0), 20, 40, 0.7, 0, n_features=100)

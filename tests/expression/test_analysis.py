@@ -13,11 +13,6 @@ from gpudiff import InputError, differential_expression
 from gpudiff.backends import select_backend
 
 
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
 def by_feature(table):
     return table.sort_values("feature", ignore_index=True)
 

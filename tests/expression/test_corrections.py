@@ -5,6 +5,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+from examples import table_of
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse, stats
 
@@ -14,16 +15,6 @@ from gpudiff.expression.stability import resample
 from gpudiff.study import Design
 from gpudiff.study.labellings import Slots
 from gpudiff.study.weights import Model, merge_levels
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
-def table_of(x, groups, **keywords):
-    table = differential_expression(x, groups, check_depth=False, **keywords).table
-    return table.sort_values("feature", ignore_index=True)
 
 
 @pytest.mark.parametrize("design", ["strata", "covariates"])

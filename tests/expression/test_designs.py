@@ -6,6 +6,7 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
+from examples import table_of
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -16,16 +17,6 @@ from gpudiff import InputError, differential_expression
 from gpudiff._core import memory
 from gpudiff._core.runtime import open_runtime
 from gpudiff.expression.relabelled import relabelled_scores
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
-
-
-def table_of(x, groups, **keywords):
-    table = differential_expression(x, groups, check_depth=False, **keywords).table
-    return table.sort_values("feature", ignore_index=True)
 
 
 def residual(y, nuisance):

@@ -3,16 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from examples import table_of
 from scipy import sparse, stats
 
 from gpudiff import differential_expression
 from gpudiff._core.runtime import open_runtime
 from gpudiff.expression.own_draws import OwnDraws
-
-
-def table_of(x, groups, **keywords):
-    table = differential_expression(x, groups, check_depth=False, **keywords).table
-    return table.sort_values("feature", ignore_index=True)
 
 
 def two_valued(ones, size):

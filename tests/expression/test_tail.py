@@ -4,15 +4,11 @@ import math
 
 import numpy as np
 import pytest
+from examples import table_of
 from scipy import sparse, stats
 
 from gpudiff import differential_expression
 from gpudiff.expression import sequential
-
-
-def table_of(x, groups, **keywords):
-    table = differential_expression(x, groups, check_depth=False, **keywords).table
-    return table.sort_values("feature", ignore_index=True)
 
 
 def assert_close_in_log(table, exact):
